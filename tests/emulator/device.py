@@ -1,0 +1,117 @@
+"""The emulated devices, and the `cupy.cuda` namespace that describes them."""
+
+import operator
+from types import SimpleNamespace
+
+from .errors import CompileException, CUDARuntimeError, OutOfMemoryError
+from .state import DEVICE_COUNT, counters, current, settings
+
+_CUDA_VERSION = (13, 0)
+
+
+def _existing(device):
+    if not 0 <= device < DEVICE_COUNT:
+        raise CUDARuntimeError(101)
+    return device
+
+
+def _set_device(device):
+    current.device = _existing(device)
+
+
+def _synchronize():
+    counters.count_synchronization()
+
+
+def _version():
+    return 1000 * _CUDA_VERSION[0] + 10 * _CUDA_VERSION[1]
+
+
+def _properties(device):
+    return {
+        "name": f"Emulated GPU {_existing(device)}".encode(),
+        "major": int(settings.compute_capability[:-1]),
+        "minor": int(settings.compute_capability[-1]),
+        "multiProcessorCount": settings.multiprocessors,
+        "sharedMemPerBlockOptin": settings.shared_optin_bytes,
+        "totalGlobalMem": settings.memory_bytes,
+    }
+
+
+class Device:
+    __slots__ = ("id",)
+
+    def __init__(self, device=None):
+        if isinstance(device, Device):
+            device = device.id
+        self.id = current.device if device is None else operator.index(device)
+
+    def __enter__(self):
+        outer = current.device
+        self.use()
+        current.outer_devices.append(outer)
+        return self
+
+    def __exit__(self, *exception):
+        current.device = current.outer_devices.pop()
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def __int__(self):
+        return self.id
+
+    def __repr__(self):
+        return f"<CUDA Device {self.id}>"
+
+    def use(self):
+        _set_device(self.id)
+        return self
+
+    def synchronize(self):
+        _synchronize()
+
+    @property
+    def compute_capability(self):
+        _existing(self.id)
+        return settings.compute_capability
+
+    @property
+    def attributes(self):
+        _existing(self.id)
+        return {
+            "MaxSharedMemoryPerBlock": 48 * 1024,
+            "MaxSharedMemoryPerBlockOptin": settings.shared_optin_bytes,
+            "MaxSharedMemoryPerMultiprocessor": settings.shared_optin_bytes + 1024,
+            "MaxThreadsPerBlock": 1024,
+            "MultiProcessorCount": settings.multiprocessors,
+            "WarpSize": 32,
+        }
+
+    @property
+    def mem_info(self):
+        used = counters.live_bytes_by_device[_existing(self.id)]
+        return settings.memory_bytes - used, settings.memory_bytes
+
+
+# Work finishes before its call returns, so one stream is enough.
+_stream = SimpleNamespace(ptr=0, synchronize=_synchronize)
+
+cuda = SimpleNamespace(
+    Device=Device,
+    get_current_stream=lambda device_id=-1: _stream,
+    is_available=lambda: True,
+    compiler=SimpleNamespace(CompileException=CompileException),
+    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    nvrtc=SimpleNamespace(getVersion=lambda: _CUDA_VERSION),
+    runtime=SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
+        deviceSynchronize=_synchronize,
+        driverGetVersion=_version,
+        getDevice=lambda: current.device,
+        getDeviceCount=lambda: DEVICE_COUNT,
+        getDeviceProperties=_properties,
+        runtimeGetVersion=_version,
+        setDevice=_set_device,
+    ),
+)
