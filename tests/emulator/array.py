@@ -268,8 +268,8 @@ def _method(name):
 
 
 _ATTRIBUTES = "dtype itemsize nbytes ndim shape size strides"
-_ARITHMETIC = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xor"
-_OTHER_OPERATORS = "abs eq ge gt invert le lt ne neg pos"
+_ARITHMETIC = "add and floordiv lshift mod mul or pow rshift sub truediv xor"
+_OTHER_OPERATORS = "abs eq ge gt invert le lt matmul ne neg pos rmatmul"
 _METHODS = """all any argmax argmin argpartition argsort clip cumsum diagonal dot fill flatten max mean min
     nonzero prod ravel repeat reshape round sort squeeze std sum swapaxes take transpose var view"""
 

@@ -11,16 +11,17 @@ from pathlib import Path
 from .errors import CompileException
 
 _HERE = Path(__file__).parent
+# Hidden visibility keeps two builds of one template from sharing its __shared__ variables.
 _COMMON = shlex.split(
     "-std=c++17 -shared -fPIC -pipe -ffp-contract=off -fno-math-errno -fno-strict-aliasing "
-    "-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector -Wno-psabi"
+    "-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector -fvisibility=hidden -Wno-psabi"
 )
-_RUNTIME = ["-O2", "-fvisibility=hidden"]
+_RUNTIME = ["-O2"]
 # -nostdlib keeps the sanitisers' own libraries out. -fwhole-program drops the other kernels and their shared
 # variables, and the -fno-ipa flag stops g++ from deleting a shared variable that is never read or written.
 _KERNEL = shlex.split(
-    "-g1 -nostdlib -nostdinc -fwhole-program -fno-ipa-reference-addressable -fno-optimize-sibling-calls "
-    "-fno-asynchronous-unwind-tables -Werror=return-type -fmax-errors=5"
+    "-nostdlib -nostdinc -fwhole-program -fno-ipa-reference-addressable -fno-optimize-sibling-calls "
+    "-gdwarf-4 -g1 -fno-asynchronous-unwind-tables -Werror=return-type -fmax-errors=5"
 )
 _CHECKED = [
     "-O1",

@@ -197,13 +197,18 @@ class RawModule:
         if backend != "nvrtc":
             raise ValueError("only the NVRTC backend is emulated")
         self.code, self.options, self.name_expressions = code, options, name_expressions
+        self._kernels = {}
 
     def compile(self, log_stream=None):
         for name in self.name_expressions or ():
             self.get_function(name)
 
     def get_function(self, name):
-        """Compile and return a kernel. Each call gives a new one, without any earlier opt-in."""
+        if name not in self._kernels:
+            self._kernels[name] = self._load(name)
+        return self._kernels[name]
+
+    def _load(self, name):
         unmangled = rf'extern\s+"C"[^;{{]*\b{re.escape(name)}\s*\('
         if name not in (self.name_expressions or ()) and not re.search(unmangled, self.code):
             raise KernelError(f'{name} is neither among the name expressions nor extern "C"')

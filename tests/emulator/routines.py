@@ -24,6 +24,8 @@ _OTHERS = """all allclose amax amin any argmax argmin argpartition argsort array
 _SYNCHRONIZING = {"bincount", "flatnonzero", "nonzero", "unique"}
 _SCATTERING = {"add", "maximum", "minimum"}
 
+OFFERED = " ".join((_CONSTANTS, _CREATORS, _ELEMENTWISE, _OTHERS)).split()
+
 
 def lookup(name):
     """Return the stand-in's `cupy.<name>`."""
@@ -85,11 +87,23 @@ def _stable(sort):
     return function
 
 
+def _bincount(x, weights=None, minlength=None):
+    return np.bincount(x, weights if x.size else None, minlength or 0)
+
+
+def _searchsorted(a, v, side="left", sorter=None):
+    if not isinstance(v, np.ndarray | int | float):
+        raise NotImplementedError("Only python scalars or ndarrays are supported for v")
+    return np.searchsorted(a, v, side, sorter)
+
+
 # Where CuPy's answer, or its type, differs from NumPy's.
 _ADAPTED = {
     "allclose": lambda *args, **kwargs: np.bool_(np.allclose(*args, **kwargs)),
     "argsort": _stable(np.argsort),
     "array_equal": lambda *args, **kwargs: np.bool_(np.array_equal(*args, **kwargs)),
+    "bincount": _bincount,
     "count_nonzero": lambda a, axis=None: np.asarray(np.count_nonzero(a, axis)),
+    "searchsorted": _searchsorted,
     "sort": _stable(np.sort),
 }

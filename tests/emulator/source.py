@@ -34,7 +34,7 @@ def translate(code, name_expression):
 def promised_alignments(code):
     """Map the names of `__shared__` arrays of scalars without `__align__` to the alignment a GPU gives them.
 
-    The host aligns every array to 16 bytes, which would hide a vector access to one of these.
+    The host often aligns an array to 16 bytes, which would hide a vector access to one of these.
     """
     alignments = {}
     for declaration in _STATIC_SHARED.findall(_without_comments(code)):

@@ -23,9 +23,9 @@
 using size_t = decltype(sizeof 0);
 using ptrdiff_t = long;
 
-#define EMULATOR_VECTORS(name, T)                                   \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                \
-  struct name##3 { T x, y, z; };                                    \
+#define EMULATOR_VECTORS(name, T)                                               \
+  struct alignas(2 * sizeof(T)) name##2 { T x, y; };                            \
+  struct name##3 { T x, y, z; };                                                \
   struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
   __forceinline__ name##2 make_##name##2(T x, T y) { return {x, y}; }           \
   __forceinline__ name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }   \
@@ -83,10 +83,10 @@ __forceinline__ unsigned __match_any_sync(unsigned mask, T value) {
 }
 
 // The unary plus promotes a narrow integer, as CUDA's overloads do, and refuses a struct.
-#define EMULATOR_SHUFFLE(name, mode)                                                                   \
-  template <class T>                                                                                   \
-  __forceinline__ auto name(unsigned mask, T value, int argument, int width = 32) {                    \
-    using namespace emulator;                                                                          \
+#define EMULATOR_SHUFFLE(name, mode)                                                                    \
+  template <class T>                                                                                    \
+  __forceinline__ auto name(unsigned mask, T value, int argument, int width = 32) {                     \
+    using namespace emulator;                                                                           \
     return from_bits<decltype(+value)>(emulator_shuffle(mask, mode, to_bits(+value), argument, width)); \
   }
 EMULATOR_SHUFFLE(__shfl_sync, Shuffle::Index)
@@ -95,23 +95,23 @@ EMULATOR_SHUFFLE(__shfl_down_sync, Shuffle::Down)
 EMULATOR_SHUFFLE(__shfl_xor_sync, Shuffle::Xor)
 
 // Overloads, not templates: a type that CUDA lacks must fail to compile here too.
-#define EMULATOR_ATOMIC(name, T, result, ...)                               \
-  __forceinline__ T name(T* address, __VA_ARGS__) {                         \
-    using namespace emulator;                                               \
-    const T old = from_bits<T>(emulator_atomic_load(address, sizeof(T)));   \
-    emulator_atomic_store(address, sizeof(T), to_bits<T>(result));          \
-    return old;                                                             \
+#define EMULATOR_ATOMIC(name, T, result, ...)                             \
+  __forceinline__ T name(T* address, __VA_ARGS__) {                       \
+    using namespace emulator;                                             \
+    const T old = from_bits<T>(emulator_atomic_load(address, sizeof(T))); \
+    emulator_atomic_store(address, sizeof(T), to_bits<T>(result));        \
+    return old;                                                           \
   }
-#define EMULATOR_ORDER_ATOMICS(T)                                     \
-  EMULATOR_ATOMIC(atomicMin, T, value < old ? value : old, T value)   \
-  EMULATOR_ATOMIC(atomicMax, T, value > old ? value : old, T value)   \
-  EMULATOR_ATOMIC(atomicAnd, T, old & value, T value)                 \
-  EMULATOR_ATOMIC(atomicOr, T, old | value, T value)                  \
+#define EMULATOR_ORDER_ATOMICS(T)                                   \
+  EMULATOR_ATOMIC(atomicMin, T, value < old ? value : old, T value) \
+  EMULATOR_ATOMIC(atomicMax, T, value > old ? value : old, T value) \
+  EMULATOR_ATOMIC(atomicAnd, T, old & value, T value)               \
+  EMULATOR_ATOMIC(atomicOr, T, old | value, T value)                \
   EMULATOR_ATOMIC(atomicXor, T, old ^ value, T value)
-#define EMULATOR_INTEGER_ATOMICS(T)                                   \
-  EMULATOR_ORDER_ATOMICS(T)                                           \
-  EMULATOR_ATOMIC(atomicAdd, T, Bits(old) + Bits(value), T value)     \
-  EMULATOR_ATOMIC(atomicExch, T, value, T value)                      \
+#define EMULATOR_INTEGER_ATOMICS(T)                               \
+  EMULATOR_ORDER_ATOMICS(T)                                       \
+  EMULATOR_ATOMIC(atomicAdd, T, Bits(old) + Bits(value), T value) \
+  EMULATOR_ATOMIC(atomicExch, T, value, T value)                  \
   EMULATOR_ATOMIC(atomicCAS, T, old == expected ? value : old, T expected, T value)
 EMULATOR_INTEGER_ATOMICS(int)
 EMULATOR_INTEGER_ATOMICS(unsigned)

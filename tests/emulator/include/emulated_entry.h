@@ -67,9 +67,9 @@ EMULATOR_UNCHECKED void call(void (*kernel)(Types...), const char* arguments) {
 
 }  // namespace emulator
 
-#define EMULATOR_PUBLIC extern "C" __attribute__((externally_visible)) EMULATOR_UNCHECKED
-#define EMULATOR_EXPORT(...)                                                                            \
-  thread_local char emulator_anchor;                                                                    \
-  EMULATOR_PUBLIC char* emulator_locate_anchor() { return &emulator_anchor; }                           \
+#define EMULATOR_PUBLIC extern "C" __attribute__((externally_visible, visibility("default"))) EMULATOR_UNCHECKED
+#define EMULATOR_EXPORT(...)                                                                                        \
+  alignas(16) thread_local char emulator_anchor[16];                                                                \
+  EMULATOR_PUBLIC char* emulator_locate_anchor() { return emulator_anchor; }                                        \
   EMULATOR_PUBLIC int emulator_describe(emulator::Parameter* out) { return emulator::describe(&__VA_ARGS__, out); } \
   EMULATOR_PUBLIC void emulator_entry(const char* arguments) { emulator::call(&__VA_ARGS__, arguments); }

@@ -2,13 +2,13 @@
 // Kernels are compiled with -ffp-contract=off, so a plain operator rounds once, as the _rn intrinsics do.
 #pragma once
 
-#define EMULATOR_UNARY(name)                           \
-  extern "C" double name(double) noexcept;             \
-  extern "C" float name##f(float) noexcept;            \
+#define EMULATOR_UNARY(name)                \
+  extern "C" double name(double) noexcept;  \
+  extern "C" float name##f(float) noexcept; \
   __forceinline__ float name(float x) { return name##f(x); }
-#define EMULATOR_BINARY(name)                          \
-  extern "C" double name(double, double) noexcept;     \
-  extern "C" float name##f(float, float) noexcept;     \
+#define EMULATOR_BINARY(name)                      \
+  extern "C" double name(double, double) noexcept; \
+  extern "C" float name##f(float, float) noexcept; \
   __forceinline__ float name(float x, float y) { return name##f(x, y); }
 EMULATOR_UNARY(acos)
 EMULATOR_UNARY(asin)
@@ -43,17 +43,17 @@ __forceinline__ float ldexp(float x, int exponent) { return ldexpf(x, exponent);
 __forceinline__ double rsqrt(double x) { return 1 / sqrt(x); }
 __forceinline__ float rsqrtf(float x) { return 1 / sqrtf(x); }
 
-#define EMULATOR_REAL(T, prefix)                                 \
+#define EMULATOR_REAL(T, prefix)                                       \
   __forceinline__ bool isfinite(T x) { return __builtin_isfinite(x); } \
-  __forceinline__ bool isinf(T x) { return __builtin_isinf(x); } \
-  __forceinline__ bool isnan(T x) { return __builtin_isnan(x); } \
-  __forceinline__ T abs(T x) { return fabs(x); }                 \
-  __forceinline__ T min(T a, T b) { return fmin(a, b); }         \
-  __forceinline__ T max(T a, T b) { return fmax(a, b); }         \
-  __forceinline__ T prefix##add_rn(T a, T b) { return a + b; }   \
-  __forceinline__ T prefix##sub_rn(T a, T b) { return a - b; }   \
-  __forceinline__ T prefix##mul_rn(T a, T b) { return a * b; }   \
-  __forceinline__ T prefix##div_rn(T a, T b) { return a / b; }   \
+  __forceinline__ bool isinf(T x) { return __builtin_isinf(x); }       \
+  __forceinline__ bool isnan(T x) { return __builtin_isnan(x); }       \
+  __forceinline__ T abs(T x) { return fabs(x); }                       \
+  __forceinline__ T min(T a, T b) { return fmin(a, b); }               \
+  __forceinline__ T max(T a, T b) { return fmax(a, b); }               \
+  __forceinline__ T prefix##add_rn(T a, T b) { return a + b; }         \
+  __forceinline__ T prefix##sub_rn(T a, T b) { return a - b; }         \
+  __forceinline__ T prefix##mul_rn(T a, T b) { return a * b; }         \
+  __forceinline__ T prefix##div_rn(T a, T b) { return a / b; }         \
   __forceinline__ T prefix##sqrt_rn(T x) { return sqrt(x); }
 EMULATOR_REAL(float, __f)
 EMULATOR_REAL(double, __d)
@@ -65,14 +65,14 @@ __forceinline__ float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c
 __forceinline__ double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
 
 // CUDA mixes signedness but not widths: min(int, long long) is ambiguous there, and so it is here.
-#define EMULATOR_MIN_MAX(Result, A, B)                                                 \
+#define EMULATOR_MIN_MAX(Result, A, B)                                           \
   __forceinline__ Result min(A a, B b) { return (Result)b < (Result)a ? b : a; } \
   __forceinline__ Result max(A a, B b) { return (Result)b > (Result)a ? b : a; }
-#define EMULATOR_INTEGER(T)                                \
-  EMULATOR_MIN_MAX(T, T, T)                                \
-  EMULATOR_MIN_MAX(unsigned T, unsigned T, unsigned T)     \
-  EMULATOR_MIN_MAX(unsigned T, T, unsigned T)              \
-  EMULATOR_MIN_MAX(unsigned T, unsigned T, T)              \
+#define EMULATOR_INTEGER(T)                            \
+  EMULATOR_MIN_MAX(T, T, T)                            \
+  EMULATOR_MIN_MAX(unsigned T, unsigned T, unsigned T) \
+  EMULATOR_MIN_MAX(unsigned T, T, unsigned T)          \
+  EMULATOR_MIN_MAX(unsigned T, unsigned T, T)          \
   __forceinline__ T abs(T x) { return x < 0 ? -x : x; }
 EMULATOR_INTEGER(int)
 EMULATOR_INTEGER(long)
@@ -100,13 +100,13 @@ __forceinline__ long long __double2ll_rn(double x) {
 
 __forceinline__ float __double2float_rn(double x) { return float(x); }
 
-#define EMULATOR_DIRECTED(suffix, direction)                                    \
-  __forceinline__ float __double2float_##suffix(double x) {                     \
-    return emulator::emulator_narrow_rounded(x, emulator::Rounding::direction); \
-  }                                                                             \
-  __forceinline__ float __fadd_##suffix(float a, float b) {                     \
-    return emulator::emulator_add_rounded(a, b, emulator::Rounding::direction); \
-  }                                                                             \
+#define EMULATOR_DIRECTED(suffix, direction)                                                 \
+  __forceinline__ float __double2float_##suffix(double x) {                                  \
+    return emulator::emulator_narrow_rounded(x, emulator::Rounding::direction);              \
+  }                                                                                          \
+  __forceinline__ float __fadd_##suffix(float a, float b) {                                  \
+    return emulator::emulator_add_rounded(a, b, emulator::Rounding::direction);              \
+  }                                                                                          \
   __forceinline__ float __fsub_##suffix(float a, float b) { return __fadd_##suffix(a, -b); } \
   __forceinline__ float __fmul_##suffix(float a, float b) { return __double2float_##suffix(double(a) * b); }
 EMULATOR_DIRECTED(ru, Up)

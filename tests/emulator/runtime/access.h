@@ -86,11 +86,11 @@ void check_volatile(const void* address, size_t bytes) {
   else note_release();
 }
 
-#define ACCESS_HOOK(name, check, ...)         \
+#define ACCESS_HOOK(name, check, ...)              \
   EXPORT void name(void* address, ##__VA_ARGS__) { \
-    if (is_local(address)) return;            \
-    NOTE_CALL_SITE();                         \
-    check;                                    \
+    if (is_local(address)) return;                 \
+    NOTE_CALL_SITE();                              \
+    check;                                         \
   }
 #define SIZED_HOOKS(bytes)                                                                     \
   ACCESS_HOOK(__tsan_read##bytes, check_access<kRead>(address, bytes, bytes))                  \

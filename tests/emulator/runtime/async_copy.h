@@ -22,7 +22,9 @@ inline void reset_copies(int thread) {
 }
 
 inline void mark_in_flight(Region& region, void* to, Time time) {
-  region.for_each_cell(to, 16, [time](Page& page, size_t cell, size_t) { page.stamp(kCopyInFlight, cell).time = time; });
+  region.for_each_cell(to, 16, [time](Page& page, size_t cell, size_t) {
+    page.stamp(kCopyInFlight, cell).time = time;
+  });
 }
 
 inline void land(const PendingCopy& copy) {

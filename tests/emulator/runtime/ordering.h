@@ -51,10 +51,10 @@ inline void start_block_clock() {
   block_clock = {now, now, 0, 0, 0};
 }
 
-inline void order_lanes(uint32_t lanes, bool whole_warp) {
+inline void order_lanes(uint32_t lanes) {
   WarpClock& clock = warp_clocks[current_warp()];
   ++now;
-  if (whole_warp) {
+  if (lanes == ~0u) {
     clock.all_synced = now;
     return;
   }

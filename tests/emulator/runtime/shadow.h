@@ -81,7 +81,9 @@ struct Region {
   size_t alignment;  // The most that a GPU promises, where the host happens to give more.
   Page* pages;       // Null until the launch touches the region.
 
-  bool holds(uintptr_t address, size_t bytes) const { return address - start < size && bytes <= start + size - address; }
+  bool holds(uintptr_t address, size_t bytes) const {
+    return address - start < size && bytes <= start + size - address;
+  }
 
   // Calls visit(page, cell, offset of the cell in the region) over exactly the given bytes.
   template <class Visit>

@@ -16,7 +16,7 @@ struct Warp {
 
 inline Warp warps[kMaxWarps];
 
-#define FOR_EACH_LANE(lane, lanes) \
+#define FOR_EACH_LANE(lane, lanes)          \
   for (int lane = 0; lane < kLanes; ++lane) \
     if ((lanes) >> lane & 1)
 
@@ -99,8 +99,9 @@ inline void match_values(void* const* requests, uint32_t lanes) {
   }
 }
 
+// The mask decides, not who is left: a lane that has exited is ordered only if the mask names it.
 inline void synchronise_lanes(void* const*, uint32_t lanes) {
-  order_lanes(lanes, lanes == warps[current_warp()].living);
+  order_lanes(warps[current_warp()].masks[__builtin_ctz(lanes)]);
 }
 
 EXPORT Bits emulator_shuffle(unsigned mask, Shuffle mode, Bits value, int argument, int width) {
