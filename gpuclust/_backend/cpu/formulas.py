@@ -1,0 +1,126 @@
+"""The reference arithmetic of each metric, on float64 vectors of any width.
+
+`step` adds one column to a running sum, and `finish` turns the sum into the distance. A column that is zero in both
+rows changes no sum, which is what lets sparse rows skip it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust._backend.cpu.jit import inlined
+from gpuclust._backend.cpu.memory import load_doubles, read
+from gpuclust._backend.cpu.target import REGISTER_BYTES
+from gpuclust._backend.cpu.vectors import absolute, fma, maximum, minimum, power, splat, sqrt, total, where
+
+DOUBLES = max(4, REGISTER_BYTES // 8)
+"""The lanes of a loop along one row."""
+
+
+class Formula(NamedTuple):
+    step: Callable[..., Any]
+    finish: Callable[..., Any]
+
+
+@inlined
+def add_square(running: Any, a: Any, b: Any, p: float) -> Any:
+    difference = a - b
+    return running + difference * difference
+
+
+@inlined
+def add_gap(running: Any, a: Any, b: Any, p: float) -> Any:
+    return running + absolute(a - b)
+
+
+@inlined
+def keep_widest_gap(running: Any, a: Any, b: Any, p: float) -> Any:
+    return maximum(absolute(a - b), running)
+
+
+@inlined
+def add_power(running: Any, a: Any, b: Any, p: float) -> Any:
+    return running + power(absolute(a - b), p)
+
+
+@inlined
+def add_product(running: Any, a: Any, b: Any, p: float) -> Any:
+    return running + a * b
+
+
+@inlined
+def count_mismatch(running: Any, a: Any, b: Any, p: float) -> Any:
+    return where(a != b, running + 1.0, running)
+
+
+@inlined
+def count_shared(running: Any, a: Any, b: Any, p: float) -> Any:
+    return running + where(a != 0.0, 1.0, 0.0) * where(b != 0.0, 1.0, 0.0)
+
+
+@inlined
+def as_is(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    return running
+
+
+@inlined
+def square_root(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    return sqrt(running)
+
+
+@inlined
+def pth_root(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    return power(running, 1.0 / p)
+
+
+@inlined
+def one_minus_cosine(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    """A zero row is at distance 1 from everything."""
+    lengths = size_b * size_a
+    return where(lengths > 0.0, 1.0 - maximum(minimum(running / lengths, 1.0), -1.0), 1.0)
+
+
+@inlined
+def share_of_columns(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    return running / d
+
+
+@inlined
+def share_of_union(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    union = size_b + size_a - running
+    return where(union > 0.0, (union - running) / union, 0.0)
+
+
+FORMULAS = {
+    "euclidean": Formula(add_square, square_root),
+    "sqeuclidean": Formula(add_square, as_is),
+    "manhattan": Formula(add_gap, as_is),
+    "chebyshev": Formula(keep_widest_gap, as_is),
+    "minkowski": Formula(add_power, pth_root),
+    "cosine": Formula(add_product, one_minus_cosine),
+    "hamming": Formula(count_mismatch, share_of_columns),
+    "jaccard": Formula(count_shared, share_of_union),
+}
+
+
+@inlined
+def optional(values: np.ndarray, i: int) -> float:
+    """Return `values[i]`, where an empty array stands for all ones."""
+    return read(values, i) if values.size else 1.0
+
+
+@inlined
+def squared_gap(X: np.ndarray, i: int, x_scale: float, Y: np.ndarray, j: int, y_scale: float) -> float:
+    """Return the squared distance between two scaled rows, to float64 rounding but not in the reference order."""
+    d = X.shape[1]
+    running = splat(0.0, DOUBLES)
+    for c in range(0, d, DOUBLES):
+        difference = (
+            load_doubles(X, i * d + c, d - c, DOUBLES) * x_scale
+            - load_doubles(Y, j * d + c, d - c, DOUBLES) * y_scale
+        )
+        running = fma(difference, difference, running)
+    return total(running)

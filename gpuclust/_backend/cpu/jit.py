@@ -1,0 +1,69 @@
+"""The one place that decides how numba compiles and caches.
+
+Kernels release the GIL, allocate nothing, never use fast-math, and compile on their first call.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from gpuclust._backend.cpu.target import CPU_IDENTITY
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def inlined(function: _Function) -> _Function:
+    """Make a function callable from kernels, which inline it."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+@functools.cache
+def _build_key() -> str:
+    """numba notices a change only in a kernel's own file, so the key covers every file that one can call."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources + CPU_IDENTITY.encode()).hexdigest()[:12]
+
+
+class Kernel:
+    """A function that numba compiles once for each combination of array types.
+
+    Each combination is cached under a name of its own: numba's index is not safe against two processes that add
+    different entries to it at once.
+    """
+
+    def __init__(self, function: Callable[..., Any], variant: str = "") -> None:
+        self._function: Any = function
+        self._variant = variant
+        self._compiled: dict[str, Callable[..., Any]] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        types = "".join([arg.dtype.char for arg in args if type(arg) is np.ndarray])
+        compiled = self._compiled.get(types) or self._compiled.setdefault(types, self._compile(types))
+        return compiled(*args)
+
+    def _compile(self, types: str) -> Callable[..., Any]:
+        source = self._function
+        function = FunctionType(source.__code__, source.__globals__, closure=source.__closure__)
+        suffix = hashlib.sha256(f"{self._variant} {types}".encode()).hexdigest()[:6]
+        function.__qualname__ = f"{source.__name__}_{_build_key()}_{suffix}"
+        try:
+            return numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        except RuntimeError:  # No folder for the cache is writable.
+            return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Return a read-only view. numba compiles apart for the flag, so inputs always carry it."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

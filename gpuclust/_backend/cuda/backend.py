@@ -1,0 +1,7 @@
+class GpuUnavailableError(RuntimeError):
+    pass
+
+
+class CudaBackend:
+    def __init__(self, i):
+        raise GpuUnavailableError("no")

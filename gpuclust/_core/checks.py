@@ -1,0 +1,83 @@
+"""Checks of parameters and of the values in an input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gpuclust._backend.protocol import Backend, Extent, Matrix
+
+LARGEST = 1e140
+"""Sums of squares of larger values may overflow float64."""
+
+SMALLEST = 1e-140
+"""If no value is larger, squared differences underflow."""
+
+
+def check_integer(value: Any, name: str, minimum: int = 1) -> int:
+    """Return an integer parameter."""
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {value}.")
+    return int(value)
+
+
+def check_real(value: Any, name: str, *, positive: bool = False, finite: bool = True) -> float:
+    """Return a real parameter that is not negative."""
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    number = float(value)
+    if not (number > 0 if positive else number >= 0) or (finite and math.isinf(number)):
+        bound = "above 0" if positive else "of at least 0"
+        raise ValueError(f"{name} must be a {'finite ' if finite else ''}number {bound}, got {value}.")
+    return number
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    """Return a parameter that is one of a few words."""
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
+    return value
+
+
+def check_values(backend: Backend, matrix: Matrix, name: str, columns: list[Any] | None) -> Extent:
+    """Return the extent of a matrix whose values are all finite and can be squared."""
+    extent = backend.extent(backend.to_device(matrix.data) if sp.issparse(matrix) else matrix)
+    if extent.largest <= LARGEST:
+        return extent
+    row, column, value = _first_bad_cell(backend, matrix)
+    place = f"in column {columns[column] if columns else column!r}, first at row {row}"
+    if math.isnan(value):
+        raise ValueError(f"{name} contains NaN (a missing value) {place}. Impute it or drop those rows.")
+    if math.isinf(value):
+        raise ValueError(f"{name} contains infinity {place}. Replace it or drop those rows.")
+    raise ValueError(
+        f"{name} contains {value:.3g} {place}: values above {LARGEST:g} are too large, since their squares "
+        "overflow. Rescale the data."
+    )
+
+
+def check_resolution(extent: Extent, name: str) -> None:
+    """Refuse rows so small that all their distances would round to zero."""
+    if 0 < extent.largest < SMALLEST:
+        raise ValueError(
+            f"Every value in {name} is below {SMALLEST:g}, too small for its square to be held. Rescale the data."
+        )
+
+
+def _first_bad_cell(backend: Backend, matrix: Matrix) -> tuple[int, int, float]:
+    limit = min(LARGEST, float(np.finfo(matrix.dtype).max))
+    if sp.issparse(matrix):
+        at = int(np.argmin(np.abs(matrix.data) <= limit))
+        return int(np.searchsorted(matrix.indptr, at, "right")) - 1, int(matrix.indices[at]), matrix.data[at]
+    xp = backend.xp
+    row = int(xp.argmin((matrix.max(axis=1) <= limit) & (matrix.min(axis=1) >= -limit)))
+    cells = backend.to_host(matrix[row])
+    column = int(np.argmin(np.abs(cells) <= limit))
+    return row, column, float(cells[column])

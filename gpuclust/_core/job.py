@@ -1,0 +1,46 @@
+"""The start of every public call: choose a device, and refuse what cannot fit on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gpuclust._backend.protocol import Backend
+from gpuclust._backend.select import select_backend
+from gpuclust._backend.settings import settings
+from gpuclust._core.inputs import Input
+
+SMALL_BYTES = 2**26
+"""Below this, asking for the free memory would cost more than it could save."""
+
+
+class Cost(NamedTuple):
+    """What a job takes."""
+
+    work: float
+    """Multiply-adds."""
+    n_bytes: int
+    """Memory beyond the input."""
+    advice: str
+    """What to do if that is too much."""
+
+
+@contextmanager
+def run_job(device: str, inputs: Sequence[Input], cost: Cost) -> Iterator[Backend]:
+    """Yield the active backend for a job."""
+    resident = next((rows.gpu for rows in inputs if rows.gpu is not None), None)
+    upload = sum(rows.stored * rows.matrix.dtype.itemsize for rows in inputs if rows.gpu is None)
+    backend = select_backend(device, work=cost.work, n_bytes=cost.n_bytes + upload, resident=resident)
+    with backend.activate():
+        require_memory(backend, cost.n_bytes + (0 if backend.name == "cpu" else upload), cost.advice)
+        yield backend
+
+
+def require_memory(backend: Backend, n_bytes: int, advice: str) -> None:
+    """Raise MemoryError unless that much may be allocated."""
+    limit = settings().memory_limit
+    if limit is not None and n_bytes > limit:
+        raise MemoryError(f"This needs {n_bytes:,} bytes, and memory_limit is {int(limit):,}. {advice}")
+    if n_bytes > SMALL_BYTES and not backend.has_room(n_bytes):
+        raise MemoryError(f"This needs {n_bytes:,} bytes, more than is free on {backend.name}. {advice}")

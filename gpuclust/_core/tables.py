@@ -1,0 +1,58 @@
+"""Reads the numbers in a pandas, Polars or Arrow table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+
+def as_table(X: Any) -> nw.DataFrame[Any] | None:
+    """Return `X` as a table, or None if it is not one."""
+    if isinstance(X, np.ndarray):
+        return None
+    table = nw.from_native(X, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
+        raise TypeError(f"A lazy {type(X).__name__} cannot be clustered. Collect it into a table first.")
+    return table if isinstance(table, nw.DataFrame) else None
+
+
+def table_values(table: nw.DataFrame[Any], name: str) -> np.ndarray:
+    """Return a table's cells as floats, with NaN for every kind of null."""
+    schema = table.schema
+    if not schema or len(table) == 0:
+        return np.empty(table.shape)
+    kinds = set(schema.values())
+    if len(kinds) == 1 and kinds <= {nw.Float32, nw.Float64}:
+        values = table.to_numpy()
+        if values.dtype.kind == "f":
+            return values
+    columns = []
+    for column, kind in schema.items():
+        if kind.is_temporal():
+            raise ValueError(
+                f"Column {column!r} of {name} holds {kind} values. Convert it to numbers or drop it."
+            )
+        series = table.get_column(column)
+        cells = series.to_numpy()
+        if cells.dtype.kind not in "biuf":
+            cells = np.where(series.is_null().to_numpy(), np.nan, cells.astype(object))
+            cells = column_values(cells, name, column)
+        columns.append(cells)
+    is_narrow = np.result_type(*{cells.dtype for cells in columns}) == np.float32
+    return np.stack(columns, axis=1, dtype=np.float32 if is_narrow else np.float64)
+
+
+def column_values(cells: np.ndarray, name: str, column: Any) -> np.ndarray:
+    """Return a column of Python objects as floats, or name the first that is no number."""
+    values = np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        try:
+            values[row] = float(cell)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {column!r} of {name} is not numeric: could not convert {cell!r} at row {row}. "
+                "Encode the column as numbers or drop it."
+            ) from None
+    return values
