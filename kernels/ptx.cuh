@@ -120,16 +120,19 @@ __device__ __forceinline__ void wgmma_begin(float (&c)[Count]) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-// Closes the run and waits for it. Only now may `c` be read, or the operands overwritten.
+// Closes the run, which goes on in the background.
+__device__ __forceinline__ void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Waits for the run. Only now may `c` be read, or the operands overwritten.
 template <int Count>
 __device__ __forceinline__ void wgmma_finish(float (&c)[Count]) {
-  asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
   pin_registers(c);
 }
 
 // Describes rows of 128 bytes in the 128-byte swizzle, in groups of eight rows 1024 bytes apart.
 __device__ __forceinline__ unsigned long long swizzled_descriptor(const Half* p) {
-  return (shared_address(p) & 0x3ffff) >> 4 | 1ull << 16 | 64ull << 32 | 1ull << 62;
+  return (shared_address(p) >> 4) + (1u << 16) | (64ull << 32 | 1ull << 62);
 }
 
 #define GPUCLUST_C8(i) \

@@ -30,9 +30,9 @@ def sample_rows(n: int) -> slice:
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Return float64 rows of length 1; zero rows stay zero."""
+    """Return float64 rows of length 1, on any device; zero rows stay zero."""
     rows = rows.astype(np.float64)
-    lengths = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
+    lengths = (rows * rows).sum(axis=1, keepdims=True) ** 0.5
     return rows / (lengths + (lengths == 0))
 
 

@@ -68,6 +68,11 @@ class Step(NamedTuple):
     empty: np.ndarray
     """The clusters that hold no weight. Their centres stay where they were."""
 
+    @classmethod
+    def from_shifts(cls, centres: Array, shifts: np.ndarray) -> Step:
+        """Read a kernel's squared shifts, in which -1 marks an empty cluster."""
+        return cls(centres, float(np.maximum(shifts, 0).sum()), (shifts < 0).nonzero()[0])
+
 
 class Assigner(ABC):
     """Finds every row's nearest centre, again and again as the centres move."""

@@ -17,7 +17,7 @@ _ELEMENTWISE = """abs absolute add arccos arcsin asin bitwise_and bitwise_or bit
     power radians right_shift rint sign sin sqrt square subtract"""
 _OTHERS = """all allclose amax amin any argmax argmin argpartition argsort array_equal ascontiguousarray
     bincount broadcast_to clip concat concatenate copyto count_nonzero cumsum diag diff dot expand_dims
-    flatnonzero flip hstack isin matmul max mean min nonzero outer prod put_along_axis ravel repeat reshape
+    flatnonzero flip hstack isin matmul max mean min nonzero outer partition prod put_along_axis ravel repeat reshape
     round searchsorted sort squeeze stack std sum take take_along_axis tile transpose unique var vstack
     where"""
 # CuPy waits for the device to learn the size of these results.

@@ -83,9 +83,7 @@ class CpuClusterSums(ClusterSums):
             ),
             lambda: np.empty(width),
         )
-        empty = (shifts < 0).nonzero()[0]
-        shifts[empty] = 0
-        return Step(moved, float(shifts.sum()), empty)
+        return Step.from_shifts(moved, shifts)
 
 
 @inlined

@@ -1,7 +1,118 @@
+"""A GPU as a device."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from gpuclust._backend.cuda.catalogue import compile_options
+from gpuclust._backend.cuda.launch import Kernel, blocks_for
+from gpuclust._backend.cuda.self_check import TensorCores
+from gpuclust._backend.cuda.space import CudaSpace
+from gpuclust._backend.protocol import Array, Backend, Extent, Matrix, Metric, Space
+
+OLDEST_ARCHITECTURE = 75
+
+
 class GpuUnavailableError(RuntimeError):
-    pass
+    """A GPU was asked for, and this says what is missing."""
 
 
-class CudaBackend:
-    def __init__(self, i):
-        raise GpuUnavailableError("no")
+class CudaBackend(Backend):
+    """CuPy arrays and our kernels, on the caller's current stream."""
+
+    def __init__(self, index: int | None) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise GpuUnavailableError(
+                "No GPU can be used, because CuPy cannot be imported. Install gpuclust with the cuda12 or cuda13 "
+                f"extra, to match your driver, or use device='cpu'. ({error})"
+            ) from error
+        self.xp = cupy
+        self._process = os.getpid()
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+        self.tensor_cores = TensorCores(self)
+        try:
+            self._open(index)
+        except GpuUnavailableError:
+            raise
+        except Exception as error:  # A missing driver, library or header each raises a type of its own.
+            raise GpuUnavailableError(
+                "No GPU can be used: CUDA needs an NVIDIA GPU, a driver as new as CuPy's CUDA, and NVRTC. "
+                f"Use device='cpu' without them. ({type(error).__name__}: {error})"
+            ) from error
+
+    def _open(self, index: int | None) -> None:
+        cuda = self.xp.cuda
+        count = cuda.runtime.getDeviceCount()
+        self.index: int = cuda.runtime.getDevice() if index is None else index
+        self.name = f"cuda:{self.index}"
+        if self.index >= count:
+            raise GpuUnavailableError(f"There is no GPU {self.name}: CUDA sees {count}.")
+        with self.activate() as device:
+            self.architecture: str = device.compute_capability
+            if int(self.architecture) < OLDEST_ARCHITECTURE:
+                raise GpuUnavailableError(f"{self.describe()} is too old: compute capability 7.5 is needed.")
+            attributes = device.attributes
+            self.multiprocessors: int = attributes["MultiProcessorCount"]
+            self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+            self._options = compile_options(self.architecture, cuda.nvrtc.getVersion())
+            # CuPy imports with no driver and no compiler, so only running something proves that it works.
+            if self.extent(self.xp.arange(3, dtype=np.float32)) != (1, 2):
+                raise GpuUnavailableError(f"A test kernel gave a wrong result on {self.describe()}.")
+
+    def describe(self) -> str:
+        """Name the hardware."""
+        model = self.xp.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
+        return f"{model} (compute capability {self.architecture[:-1]}.{self.architecture[-1]})"
+
+    def check_process(self) -> None:
+        """Raise in a process that was forked after CUDA started, where every call would fail."""
+        if os.getpid() != self._process:
+            raise GpuUnavailableError(
+                "CUDA cannot be used after a fork. Start workers with the 'spawn' method, or use device='cpu'."
+            )
+
+    def kernel(self, name: str, *variant: object) -> Kernel:
+        """Return a kernel, compiling it on first use."""
+        key = name, *variant
+        if key not in self._kernels:
+            self._kernels[key] = Kernel(self.xp, self._options, name, variant)
+        return self._kernels[key]
+
+    def strided_grid(self, count: int, per_block: int, per_multiprocessor: int = 8) -> int:
+        """Return the blocks of a kernel that strides over `count` items: no more than can run at once."""
+        return max(1, min(blocks_for(count, per_block), per_multiprocessor * self.multiprocessors))
+
+    def activate(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device(self.index)
+
+    def to_device(self, array: Array) -> Array:
+        return self.xp.ascontiguousarray(self.xp.asarray(array))
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array if isinstance(array, np.ndarray) else array.get()
+
+    def has_room(self, n_bytes: int) -> bool:
+        pooled = self.xp.get_default_memory_pool().free_bytes()
+        return n_bytes <= pooled or n_bytes <= pooled + self.xp.cuda.Device(self.index).mem_info[0]
+
+    def extent(self, values: Array) -> Extent:
+        bits, name = (
+            (np.uint32, "unsigned") if values.dtype == np.float32 else (np.uint64, "unsigned long long")
+        )
+        found = self.xp.zeros(2, dtype=bits)
+        if values.size:
+            grid = self.strided_grid(values.size, 2048)
+            self.kernel("extent", name)(grid, 256, values.reshape(-1).view(bits), values.size, found)
+        words = found.get()
+        words[1:] = ~words[1:] + bits(1)
+        largest, smallest = words.view(values.dtype).tolist()
+        return Extent(smallest, largest)
+
+    def space(self, matrix: Matrix, metric: Metric) -> Space:
+        return CudaSpace(self, matrix, metric)

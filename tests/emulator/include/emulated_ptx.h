@@ -37,6 +37,8 @@ __forceinline__ void wgmma_begin(float (&c)[Count]) {
   emulator::emulator_wgmma_begin(c, Count);
 }
 
+__forceinline__ void wgmma_commit() {}
+
 template <int Count>
 __forceinline__ void wgmma_finish(float (&c)[Count]) {
   emulator::emulator_wgmma_finish(c);

@@ -45,6 +45,7 @@ __global__ void __launch_bounds__(128) wgmma_product(const Half* a, const Half* 
   wgmma_begin(sums);
 #pragma unroll
   for (int k = 0; k < 64; k += 16) wgmma(sums, tile_a + k, tile_b + k);
+  wgmma_commit();
   wgmma_finish(sums);
   const int lane = threadIdx.x % 32, row = threadIdx.x / 32 * 16 + lane / 4;
 #pragma unroll

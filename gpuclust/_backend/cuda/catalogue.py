@@ -1,0 +1,91 @@
+"""Every kernel instantiation that can be launched. The compile gate builds exactly these."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
+
+METRICS = {
+    "euclidean": "Euclidean",
+    "sqeuclidean": "SquaredEuclidean",
+    "manhattan": "Manhattan",
+    "chebyshev": "Chebyshev",
+    "minkowski": "Minkowski",
+    "cosine": "Cosine",
+    "hamming": "Hamming",
+    "jaccard": "Jaccard",
+    "precomputed": "Precomputed",
+}
+
+FLOAT_ACCURATE = ("euclidean", "sqeuclidean", "manhattan", "chebyshev")
+"""The formulas whose float32 sums are accurate to a few units of the result's rounding."""
+
+FLOAT_BOUNDED = (*FLOAT_ACCURATE, "cosine")
+"""The formulas whose float32 sums can screen."""
+
+_FLOATS = tuple(C_TYPES.values())
+_COMPUTED = [name for formula, name in METRICS.items() if formula != "precomputed"]
+_BY_TYPE = [(kind,) for kind in _FLOATS]
+
+
+class Entry(NamedTuple):
+    file: str
+    variants: list[tuple[object, ...]]
+
+
+CATALOGUE = {
+    "extent": Entry("rows.cu", [("unsigned",), ("unsigned long long",)]),
+    "row_sizes": Entry("rows.cu", [*_BY_TYPE]),
+    "dense_gaps": Entry("rows.cu", [*product(_FLOATS, (1, 8))]),
+    "sparse_gaps": Entry("rows.cu", [*_BY_TYPE]),
+    "pairwise": Entry(
+        "pairwise.cu",
+        [
+            *[("float", "float", METRICS[formula], False, "float") for formula in FLOAT_ACCURATE],
+            *[(kind, "double", *rest, kind) for kind, *rest in product(_FLOATS, _COMPUTED, (False, True))],
+            *[("float", "double", name, True, "double") for name in ("Euclidean", "Cosine")],
+        ],
+    ),
+    "nearest": Entry(
+        "nearest.cu",
+        [
+            *[("float", "float", METRICS[formula], False) for formula in FLOAT_BOUNDED],
+            *product(_FLOATS, ["double"], _COMPUTED, (False, True)),
+            *product(_FLOATS, ["double"], ["Precomputed"], [False]),
+        ],
+    ),
+    "pack_rows": Entry("prepare.cu", [*_BY_TYPE]),
+    "prepare_centres": Entry("prepare.cu", [*_BY_TYPE]),
+    "wake_rows": Entry("prepare.cu", [()]),
+    "tensor_screen": Entry("tensor_screen.cu", [*product((64, 128), (2, 4), (2, 3, 4), (False, True))]),
+    "plain_screen": Entry("plain_screen.cu", [*_BY_TYPE]),
+    "measure_candidates": Entry("recheck.cu", [*_BY_TYPE]),
+    "exact_search": Entry("recheck.cu", [*product(_FLOATS, ("Euclidean", "Cosine"))]),
+    "sparse_screen": Entry("recheck.cu", [*_BY_TYPE]),
+    "move_dense": Entry("sums.cu", [*_BY_TYPE]),
+    "move_sparse": Entry("sums.cu", [*_BY_TYPE]),
+    "means": Entry("sums.cu", [*_BY_TYPE]),
+    "draw_candidates": Entry("seeding.cu", [*_BY_TYPE]),
+    "screened_gains": Entry("seeding.cu", [*_BY_TYPE]),
+    "plain_gains": Entry("seeding.cu", [*_BY_TYPE]),
+    "commit_seed": Entry("seeding.cu", [*_BY_TYPE]),
+}
+
+
+def spell(argument: object) -> str:
+    """Return a template argument as C++ has it."""
+    return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+
+def name_expression(name: str, variant: tuple[object, ...]) -> str:
+    """Return the C++ name of an instantiation."""
+    return f"{name}<{','.join(map(spell, variant))}>" if variant else name
+
+
+def compile_options(architecture: str, nvrtc_version: tuple[int, int]) -> tuple[str, ...]:
+    """Return NVRTC's options for a compute capability such as "90"."""
+    # CuPy appends its own -arch=sm_90. From 12.9 NVRTC accepts both and keeps the Hopper-only instructions.
+    has_wgmma = architecture == "90" and nvrtc_version >= (12, 9)
+    return ("-std=c++17", "-arch=sm_90a") if has_wgmma else ("-std=c++17",)

@@ -1,0 +1,107 @@
+// The arithmetic of each metric: `step` adds a column to a running sum and `finish` makes it the distance.
+//
+// The double forms are the reference, and so unfused. A metric that also has float forms says, in `least`, how
+// small the reference can be, given a float result that is the outcome of `roundings` roundings in a row.
+#pragma once
+#include "common.cuh"
+
+// What `finish` needs besides the sum.
+struct Pair {
+  double x_size, y_size, p;
+  int d;
+};
+
+struct Formula {
+  static constexpr bool is_product = false;  // Only columns that both rows have add to the sum.
+  static constexpr bool is_squares = false;  // The sum is |x|^2 + |y|^2 - 2 x.y.
+  static constexpr bool is_stored = false;
+  template <class Sum>
+  static __device__ Sum join(Sum a, Sum b) { return a + b; }
+  template <class Sum>
+  static __device__ Sum finish(Sum sum, const Pair&) { return sum; }
+  static __device__ float least(float distance, int roundings) { return distance * (1 - roundings * 1.2e-7f); }
+};
+
+struct SquaredEuclidean : Formula {
+  static constexpr bool is_squares = true;
+  static __device__ double step(double sum, double a, double b, double) { return __dadd_rn(sum, __dmul_rn(a - b, a - b)); }
+  static __device__ float step(float sum, float a, float b, double) { return fmaf(a - b, a - b, sum); }
+};
+
+struct Euclidean : SquaredEuclidean {
+  static __device__ double finish(double sum, const Pair&) { return sqrt(sum); }
+  static __device__ float finish(float sum, const Pair&) { return quick_sqrt(sum); }
+};
+
+struct Manhattan : Formula {
+  static __device__ double step(double sum, double a, double b, double) { return sum + fabs(a - b); }
+  static __device__ float step(float sum, float a, float b, double) { return sum + fabsf(a - b); }
+};
+
+struct Chebyshev : Formula {
+  static __device__ double step(double sum, double a, double b, double) { return fmax(sum, fabs(a - b)); }
+  static __device__ float step(float sum, float a, float b, double) { return fmaxf(sum, fabsf(a - b)); }
+  static __device__ float join(float a, float b) { return fmaxf(a, b); }
+};
+
+struct Minkowski : Formula {
+  static __device__ __noinline__ double power(double x, double p) { return pow(x, p); }
+  static __device__ double step(double sum, double a, double b, double p) { return sum + power(fabs(a - b), p); }
+  static __device__ double finish(double sum, const Pair& pair) { return power(sum, 1 / pair.p); }
+};
+
+// A row's size is its length. A zero row is at distance 1 from everything.
+struct Cosine : Formula {
+  static constexpr bool is_product = true;
+  static __device__ double step(double sum, double a, double b, double) { return __dadd_rn(sum, __dmul_rn(a, b)); }
+  static __device__ float step(float sum, float a, float b, double) { return fmaf(a, b, sum); }
+  static __device__ double finish(double sum, const Pair& pair) {
+    const double lengths = __dmul_rn(pair.x_size, pair.y_size);
+    return lengths > 0 ? 1 - fmax(fmin(sum / lengths, 1.0), -1.0) : 1.0;
+  }
+  static __device__ float finish(float sum, const Pair& pair) {
+    const float lengths = (float)pair.x_size * (float)pair.y_size;
+    return lengths > 0 ? 1 - sum / lengths : 1.0f;
+  }
+  static __device__ float least(float distance, int roundings) { return distance - roundings * 1.2e-7f; }
+};
+
+struct Hamming : Formula {
+  static __device__ double step(double sum, double a, double b, double) { return a != b ? sum + 1 : sum; }
+  static __device__ double finish(double sum, const Pair& pair) { return sum / pair.d; }
+};
+
+// A row's size is its count of non-zeros.
+struct Jaccard : Formula {
+  static constexpr bool is_product = true;
+  static __device__ double step(double sum, double a, double b, double) { return a != 0 && b != 0 ? sum + 1 : sum; }
+  static __device__ double finish(double sum, const Pair& pair) {
+    const double either = pair.x_size + pair.y_size - sum;
+    return either > 0 ? (either - sum) / either : 0.0;
+  }
+};
+
+// Row i of x already holds its distances to the rows of y.
+struct Precomputed : Manhattan {
+  static constexpr bool is_stored = true;
+};
+
+// The reference distance between two dense rows, or two sparse ones, by one thread.
+template <class Metric, class T>
+__device__ double reference_distance(const Rows<T>& x, int i, const Rows<T>& y, int j, double p) {
+  if (Metric::is_stored) return widen(x.dense(i)[j]);
+  double sum = 0;
+  if (x.starts) {
+    long long a = x.begin(i), b = y.begin(j);
+    for (const long long a_end = x.end(i), b_end = y.end(j); a < a_end || b < b_end;) {
+      const int left = a < a_end ? x.columns[a] : x.d, right = b < b_end ? y.columns[b] : x.d;
+      const double u = left <= right ? widen(x.values[a++]) : 0.0, v = right <= left ? widen(y.values[b++]) : 0.0;
+      sum = Metric::step(sum, u, v, p);
+    }
+  } else {
+    const T *a = x.dense(i), *b = y.dense(j);
+#pragma unroll 4
+    for (int c = 0; c < x.d; ++c) sum = Metric::step(sum, widen(a[c]), widen(b[c]), p);
+  }
+  return Metric::finish(sum, Pair{x.size(i), y.size(j), p, x.d});
+}
