@@ -1,7 +1,8 @@
 """One suite, three targets: `cpu`, `emulated` (the CUDA code on the host) and `cuda` (a real GPU).
 
-A test that takes `device` runs on each; one that takes `gpu` runs on the last two. `--devices` names the targets,
-and a target that is named must work: nothing is skipped.
+A test that takes `device` or `backend` runs on each; one that takes `gpu` runs on the last two. `--devices`
+names the targets, and a target that is named must work: nothing is skipped. `-m real_gpu` selects the tests
+that run on `cuda`.
 """
 
 import functools
@@ -20,6 +21,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_gpu: runs on the cuda target")
+    config.addinivalue_line("markers", "targets(*names): has a meaning only on these targets")
+
+
 @functools.cache
 def _targets(named):
     if named:
@@ -33,13 +39,29 @@ def pytest_report_header(config):
 
 
 def pytest_generate_tests(metafunc):
-    targets = _targets(metafunc.config.getoption("devices"))
-    if "emulator" in metafunc.fixturenames:
-        metafunc.parametrize("target", ["emulated"])
-    elif "gpu" in metafunc.fixturenames:
-        metafunc.parametrize("target", [target for target in targets if target != "cpu"])
-    elif "device" in metafunc.fixturenames:
-        metafunc.parametrize("target", targets)
+    if "target" not in metafunc.fixturenames:
+        return
+    if marker := metafunc.definition.get_closest_marker("targets"):
+        targets = marker.args
+    elif "emulator" in metafunc.fixturenames:
+        targets = ["emulated"]
+    else:
+        targets = ["emulated", "cuda"] if "gpu" in metafunc.fixturenames else TARGETS
+    metafunc.parametrize(
+        "target", [pytest.param(each, marks=[pytest.mark.real_gpu] * (each == "cuda")) for each in targets]
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Leave out the targets that were not asked for."""
+    wanted = {None, *_targets(config.getoption("devices"))}
+    config.hook.pytest_deselected(items=[item for item in items if _target_of(item) not in wanted])
+    items[:] = [item for item in items if _target_of(item) in wanted]
+
+
+def _target_of(item):
+    return item.callspec.params.get("target") if hasattr(item, "callspec") else None
 
 
 def _backend_cache():
@@ -58,6 +80,20 @@ def device(target, monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", cupy)
         monkeypatch.setattr(select, "_try_gpu", _EMULATED_BACKENDS)
     return "cpu" if target == "cpu" else "cuda"
+
+
+@pytest.fixture
+def backend(device):
+    """The target's backend, already active."""
+    backend = select.CPU if device == "cpu" else select.open_gpu(None)
+    with backend.activate():
+        yield backend
+
+
+@pytest.fixture
+def size(target):
+    """Picks a size: the emulator is slow, and a real GPU needs many rows to fill many blocks."""
+    return lambda emulated, cpu, cuda: {"emulated": emulated, "cpu": cpu, "cuda": cuda}[target]
 
 
 @pytest.fixture

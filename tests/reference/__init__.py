@@ -1,0 +1,6 @@
+"""Plain NumPy oracles, written from the definitions. They share no code with the package."""
+
+from .distances import distances, labels, neighbors
+from .means import exact_means, lloyd
+
+__all__ = ["distances", "exact_means", "labels", "lloyd", "neighbors"]

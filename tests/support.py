@@ -1,0 +1,53 @@
+"""Helpers that several test modules share."""
+
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from gpuclust._backend.protocol import Metric
+
+ROOT = Path(__file__).parents[1]
+
+
+def cross(*axes):
+    """Return every combination. Only a few, which between them hold each value, are not marked `full`."""
+    quick = {tuple(turn % len(axis) for axis in axes) for turn in range(max(map(len, axes)))}
+    return [
+        pytest.param(
+            *(axis[at] for axis, at in zip(axes, places, strict=True)),
+            marks=() if places in quick else pytest.mark.full,
+        )
+        for places in itertools.product(*(range(len(axis)) for axis in axes))
+    ]
+
+
+def full(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+def space_of(backend, X, metric="euclidean"):
+    return backend.space(X if sp.issparse(X) else backend.to_device(X), Metric(metric))
+
+
+def assign(assigner, backend, centres):
+    return np.array(backend.to_host(assigner.assign(backend.to_device(centres))))
+
+
+def run_python(code, *, cwd=ROOT, **variables):
+    """Run code in a new interpreter, and return what it printed."""
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        cwd=cwd,
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
