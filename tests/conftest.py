@@ -1,7 +1,7 @@
 """One suite, three targets: `cpu`, `emulated` (the CUDA code on the host) and `cuda` (a real GPU).
 
 A test that takes `device` or `backend` runs on each; one that takes `gpu` runs on the last two. `--devices`
-names the targets, and a target that is named must work: nothing is skipped. `-m real_gpu` selects the tests
+names the targets, and a target that is named must work: nothing is skipped. `-m on_gpu` selects the tests
 that run on `cuda`.
 """
 
@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "real_gpu: runs on the cuda target")
+    config.addinivalue_line("markers", "on_gpu: runs on the cuda target")
     config.addinivalue_line("markers", "targets(*names): has a meaning only on these targets")
 
 
@@ -48,7 +48,7 @@ def pytest_generate_tests(metafunc):
     else:
         targets = ["emulated", "cuda"] if "gpu" in metafunc.fixturenames else TARGETS
     metafunc.parametrize(
-        "target", [pytest.param(each, marks=[pytest.mark.real_gpu] * (each == "cuda")) for each in targets]
+        "target", [pytest.param(each, marks=[pytest.mark.on_gpu] * (each == "cuda")) for each in targets]
     )
 
 
