@@ -65,7 +65,7 @@ KINDS = tuple(_KINDS)
 
 
 def awkward(kind, n, d, dtype=np.float32, seed=0):
-    return _KINDS[kind](np.random.default_rng(seed), n, d, dtype).astype(dtype)
+    return _KINDS[kind](np.random.default_rng(seed), n, d, np.dtype(dtype)).astype(dtype)
 
 
 def some_rows(X, k, seed=0):
