@@ -24,9 +24,7 @@ class Levels(NamedTuple):
     """Weights are summed as one more column, which holds this power of two in every row."""
 
 
-def plan_levels(
-    n_terms: int, values: tuple[float, float], weights: tuple[float, float], dtype: np.dtype
-) -> Levels:
+def plan_levels(n_terms: int, values: tuple[float, float], weights: tuple[float, float], dtype: np.dtype) -> Levels:
     """Choose levels that keep every significant bit of each `value * weight`.
 
     `values` and `weights` are the least and the greatest non-zero magnitudes.

@@ -1,7 +1,7 @@
 """Labels rows by their nearest centre: skip by bounds, screen, then recheck.
 
-Each row keeps a *margin*: how much nearer than any other its centre provably is, in the space's frame. Moving
-centres wear it down (Hamerly, 2010), and only a row with none left is looked at again.
+Each row keeps two distances, in the space's frame: its own centre is within its *reach*, and every other is beyond
+its *clearance*. Moving centres wear both down (Hamerly, 2010), and a row wakes only when they meet.
 """
 
 from __future__ import annotations
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuclust._backend.cpu import pool
-from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import read, write
+from gpuclust._backend.cpu.jit import Kernel, inlined
+from gpuclust._backend.cpu.memory import WORD_LANES, gather, list_lanes, load, read, store, write
+from gpuclust._backend.cpu.vectors import bits, low_bits, where
 from gpuclust._backend.protocol import Assigner
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 SAFETY = 1e-6
 """The share by which float32 bounds are widened, to cover their own rounding."""
 
-HARD_BATCH = 2**22
+HARD_BATCH = 2**20
 """The most values of hard rows that are copied out at once."""
 
 
@@ -31,19 +32,20 @@ class BoundedAssigner(Assigner):
 
     def __init__(self, space: CpuSpace, k: int) -> None:
         self.space = space
-        self.labels = np.zeros(space.n, np.int32)
-        self.margins = np.zeros(space.n, np.float32)
-        self._drifts = np.zeros(k, np.float32)
+        padded = space.n + WORD_LANES
+        self.state = np.zeros(padded, np.int32), np.zeros(padded, np.float32), np.zeros(padded, np.float32)
+        """Labels, reaches and clearances, with room to read a whole vector at any row."""
+        self.labels = self.state[0][: space.n]
+        self.drifts = np.full(k, np.inf, np.float32)
+        """How far each centre moved since the last call."""
         self._previous: CpuSpace | None = None
         self._each = np.arange(k, dtype=np.int32)
 
     def assign(self, centres: np.ndarray) -> np.ndarray:
-        frame = self.space.frame
         current = self.space.dense_alike(centres.copy())
         if self._previous is not None:
             drifts = np.sqrt(current.gaps(self._previous, self._each))
-            # A row's own centre may have left, and the fastest of the others may have come.
-            self._drifts[:] = np.minimum((drifts + drifts.max()) * (frame.scale * (1 + SAFETY)), 1e38)
+            self.drifts[:] = np.minimum(drifts * (self.space.frame.scale * (1 + SAFETY)), 1e38)
         self._previous = current
         hard = [rows for rows in self._settle(current) if len(rows)]
         if hard:
@@ -52,34 +54,58 @@ class BoundedAssigner(Assigner):
 
     @abstractmethod
     def _settle(self, centres: CpuSpace) -> list[np.ndarray]:
-        """Label the rows that have no margin left, and return those that need a full search."""
+        """Label the rows that wake, and return those that need a full search."""
 
     def _wake(self, start: int, stop: int, awake: np.ndarray) -> int:
-        """List the rows of a chunk whose margin is gone, and return how many."""
-        return _wear_margins(self.labels, self.margins, self._drifts, start, stop, awake)
+        """List the rows that wake, in a chunk of whole vectors, and count them. They keep their old clearance."""
+        return _wear_bounds(*self.state, self.drifts, start, stop, awake)
 
     def _search(self, hard: np.ndarray, centres: np.ndarray) -> None:
-        space, frame = self.space, self.space.frame
-        other = space.alike(centres)
-        for chunk in pool.split(len(hard), pool.CHUNK_CYCLES * (space.stored / space.n + 8) / HARD_BATCH):
-            rows = hard[chunk.start : chunk.stop]
+        space, other = self.space, self.space.alike(centres)
+        batch = max(1, int(HARD_BATCH / (space.stored / space.n + 8)))
+        for rows in np.split(hard, range(batch, len(hard), batch)):
             distances, indices = space.alike(space.matrix[rows]).nearest(other, min(2, other.n))
-            first, second = (space.point_distances(distances[:, at]) * frame.scale for at in (0, -1))
             self.labels[rows] = indices[:, 0]
-            self.margins[rows] = np.clip(
-                second * (1 - SAFETY) - first * (1 + SAFETY) - 2 * frame.floor, 0, 1e38
+            _store_bounds(
+                rows, space.point_distances(distances) * space.frame.scale, space.frame.floor, *self.state[1:]
             )
 
 
+@inlined
+def set_bounds(reaches: np.ndarray, clearances: np.ndarray, i: int, near: float, far: float, floor: float) -> None:
+    """Bound a row by the distances to its own centre and to the next, both as the reference has them."""
+    write(reaches, i, near * (1 + SAFETY) + 2 * floor)
+    write(clearances, i, min(far * (1 - SAFETY), 1e38))
+
+
 @Kernel
-def _wear_margins(
-    labels: np.ndarray, margins: np.ndarray, drifts: np.ndarray, start: int, stop: int, awake: np.ndarray
+def _store_bounds(
+    rows: np.ndarray, distances: np.ndarray, floor: float, reaches: np.ndarray, clearances: np.ndarray
+) -> None:
+    for at in range(len(rows)):
+        set_bounds(reaches, clearances, np.int64(read(rows, at)), distances[at, 0], distances[at, -1], floor)
+
+
+@Kernel
+def _wear_bounds(
+    labels: np.ndarray,
+    reaches: np.ndarray,
+    clearances: np.ndarray,
+    drifts: np.ndarray,
+    start: int,
+    stop: int,
+    awake: np.ndarray,
 ) -> int:
-    count = 0
-    for i in range(start, stop):
-        # The factor keeps this subtraction's own rounding from adding up over many steps.
-        margin = read(margins, i) * np.float32(1 - 2.0**-22) - read(drifts, read(labels, i))
-        write(margins, i, margin)
-        write(awake, count, i)
-        count += not margin > 0
+    fastest, count = np.float32(0), 0
+    for j in range(len(drifts)):
+        fastest = max(fastest, read(drifts, j))
+    for i in range(start, stop, WORD_LANES):
+        # The factors keep these sums' own rounding from adding up over many steps.
+        reach = (load(reaches, i, WORD_LANES) + gather(drifts, load(labels, i, WORD_LANES))) * (1 + 2.0**-22)
+        before = load(clearances, i, WORD_LANES)
+        clearance = (before - fastest) * (1 - 2.0**-22)
+        sleeps = reach < clearance
+        store(reaches, i, reach)
+        store(clearances, i, where(sleeps, clearance, before))
+        count += list_lanes(awake, count, i, low_bits(stop - i) & ~bits(sleeps), WORD_LANES)
     return count

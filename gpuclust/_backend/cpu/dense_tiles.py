@@ -104,12 +104,8 @@ def pair_kernel(formula: str) -> Kernel:
             for c in range(d):
                 s0 = step(s0, splat(np.float64(read(X, i0 * d + c)), 1), np.float64(read(Y, j0 * d + c)), p)
                 s1 = step(s1, splat(np.float64(read(X, i1 * d + c)), 1), np.float64(read(Y, j1 * d + c)), p)
-            write(
-                out, first, lane(finish(s0, optional(x_sizes, i0), splat(optional(y_sizes, j0), 1), d, p), 0)
-            )
-            write(
-                out, second, lane(finish(s1, optional(x_sizes, i1), splat(optional(y_sizes, j1), 1), d, p), 0)
-            )
+            write(out, first, lane(finish(s0, optional(x_sizes, i0), splat(optional(y_sizes, j0), 1), d, p), 0))
+            write(out, second, lane(finish(s1, optional(x_sizes, i1), splat(optional(y_sizes, j1), 1), d, p), 0))
 
     return Kernel(measure, formula)
 
@@ -158,9 +154,7 @@ class ScreenedTiles(DenseTiles):
         most = int(len(rows) * len(columns) * self._worthwhile_share)
         spans = (rows.start, rows.stop), (columns.start, columns.stop)
         scratch = self._panel, self._numbers
-        count = _candidates(
-            self._records, y.records, x.d, *spans, bounds, most, *scratch, pairs.rows, pairs.columns
-        )
+        count = _candidates(self._records, y.records, x.d, *spans, bounds, most, *scratch, pairs.rows, pairs.columns)
         if count < 0:
             return super().close_pairs(rows, columns, limits, pairs)
         pair_kernel(x.metric.formula)(

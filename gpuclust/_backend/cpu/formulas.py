@@ -119,8 +119,7 @@ def squared_gap(X: np.ndarray, i: int, x_scale: float, Y: np.ndarray, j: int, y_
     running = splat(0.0, DOUBLES)
     for c in range(0, d, DOUBLES):
         difference = (
-            load_doubles(X, i * d + c, d - c, DOUBLES) * x_scale
-            - load_doubles(Y, j * d + c, d - c, DOUBLES) * y_scale
+            load_doubles(X, i * d + c, d - c, DOUBLES) * x_scale - load_doubles(Y, j * d + c, d - c, DOUBLES) * y_scale
         )
         running = fma(difference, difference, running)
     return total(running)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import for_range_slice
 
 from gpuclust._backend.cpu.target import REGISTER_BYTES
 from gpuclust._backend.cpu.vectors import I32, Vector, call_llvm, primitive, repeat, shuffle
 
 WORD_LANES = REGISTER_BYTES // 4
 """The 32-bit lanes of one register."""
+
+PREFETCH_BYTES = 1024
 
 NOTHING = np.empty(0)
 """Stands for an optional float64 array."""
@@ -92,26 +95,29 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @primitive
 def load_doubles(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
-    """Up to `count` floats, as float64. The other lanes are zero, and their memory is not touched."""
+    """Up to `count` floats, as float64; the other lanes are zero.
+
+    Masked loads stream slowly or are emulated, so only a vector that would pass the array's end takes one.
+    """
     stored, result = Vector(array.dtype, lanes.literal_value), Vector(types.float64, lanes.literal_value)
+    zeros = stored.llvm(None)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, stored)
-        value = _whole_or_part(
-            builder,
-            args[2],
-            stored.lanes,
-            lambda: builder.load(address, align=1),
-            lambda mask: call_llvm(
+
+        def part() -> Any:
+            mask = _first_lanes(builder, args[2], stored.lanes)
+            left = builder.sub(context.make_array(array)(context, builder, args[0]).nitems, args[1])
+            name = f"llvm.masked.load.{stored.suffix}.p0"
+            return _if_fits(
                 builder,
-                f"llvm.masked.load.{stored.suffix}.p0",
-                stored.llvm,
-                address,
-                I32(1),
-                mask,
-                stored.llvm(None),
-            ),
-        )
+                left,
+                stored.lanes,
+                lambda: builder.select(mask, builder.load(address, align=1), zeros),
+                lambda: call_llvm(builder, name, stored.llvm, address, I32(1), mask, zeros),
+            )
+
+        value = _if_fits(builder, args[2], stored.lanes, lambda: builder.load(address, align=1), part)
         return builder.fpext(value, result.llvm)
 
     return result(array, types.intp, types.intp, lanes), emit
@@ -128,31 +134,23 @@ def store_part(_: Any, array: Any, offset: Any, count: Any, vector: Any) -> Any:
             value = builder.fptrunc(args[3], stored.llvm)
         else:
             value = builder.trunc(builder.fptosi(args[3], ir.VectorType(I32, stored.lanes)), stored.llvm)
-        _whole_or_part(
-            builder,
-            args[2],
-            stored.lanes,
-            lambda: builder.store(value, address, align=1),
-            lambda mask: call_llvm(
-                builder, f"llvm.masked.store.{stored.suffix}.p0", ir.VoidType(), value, address, I32(1), mask
-            ),
-        )
+
+        def part() -> Any:
+            name, mask = f"llvm.masked.store.{stored.suffix}.p0", _first_lanes(builder, args[2], stored.lanes)
+            return call_llvm(builder, name, ir.VoidType(), value, address, I32(1), mask)
+
+        _if_fits(builder, args[2], stored.lanes, lambda: builder.store(value, address, align=1), part)
 
     return types.void(array, types.intp, types.intp, vector), emit
 
 
-def _whole_or_part(builder: Any, count: Any, lanes: int, whole: Any, part: Any) -> Any:
-    """Emit a masked access. Only AVX-512 has cheap masks; elsewhere whole vectors branch around them."""
-    if REGISTER_BYTES == 64:
-        return part(_first_lanes(builder, count, lanes))
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes)), likely=True) as (
-        fits,
-        otherwise,
-    ):
+def _if_fits(builder: Any, count: Any, lanes: int, whole: Any, part: Any) -> Any:
+    """Emit `whole() if count >= lanes else part()`."""
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes))) as (fits, otherwise):
         with fits:
             first = whole(), builder.block
         with otherwise:
-            second = part(_first_lanes(builder, count, lanes)), builder.block
+            second = part(), builder.block
     if isinstance(first[0].type, ir.VoidType):
         return None
     merged = builder.phi(first[0].type)
@@ -162,14 +160,62 @@ def _whole_or_part(builder: Any, count: Any, lanes: int, whole: Any, part: Any) 
 
 
 @primitive
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start loading the cache line of an element. The address need not be valid."""
+def gather(_: Any, array: Any, offsets: Any) -> Any:
+    """The elements at a vector of offsets. Separate loads match or beat the gather instructions."""
+    vector = Vector(array.dtype, offsets.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = vector.llvm(None)
+        for lane in map(I32, range(vector.lanes)):
+            address = _element(context, builder, array, args[0], builder.extract_element(args[1], lane))
+            result = builder.insert_element(result, builder.load(address), lane)
+        return result
+
+    return vector(array, offsets), emit
+
+
+@primitive
+def list_lanes(_: Any, out: Any, offset: Any, first: Any, word: Any, lanes: Any) -> Any:
+    """Write `first + lane` for each set bit of `word` to an int32 array, and count them. `lanes` may be written."""
+    count = lanes.literal_value
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at, start, flags = args[1], builder.trunc(args[2], I32), args[3]
+        if REGISTER_BYTES == 64:
+            vector = Vector(types.int32, count)
+            numbers = builder.add(repeat(builder, start, count), ir.Constant(vector.llvm, list(range(count))))
+            mask = builder.bitcast(builder.trunc(flags, ir.IntType(count)), ir.VectorType(ir.IntType(1), count))
+            name = f"llvm.experimental.vector.compress.{vector.suffix}"
+            packed = call_llvm(builder, name, vector.llvm, numbers, mask, vector.llvm(ir.Undefined))
+            builder.store(packed, _address(context, builder, signature, args, vector), align=1)
+            return builder.ctpop(builder.and_(flags, flags.type(2**count - 1)))
+        for lane in range(count):
+            builder.store(builder.add(start, I32(lane)), _element(context, builder, out, args[0], at))
+            at = builder.add(at, builder.and_(builder.lshr(flags, flags.type(lane)), flags.type(1)))
+        return builder.sub(at, args[1])
+
+    return types.intp(out, types.intp, types.intp, types.int64, lanes), emit
+
+
+@primitive
+def prefetch_row(_: Any, array: Any, i: Any, d: Any) -> Any:
+    """Start loading row `i` of `d` elements, which need not exist. The hardware takes over on a long one."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_element(context, builder, array, *args), ir.IntType(8).as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+        word, size = args[2].type, array.dtype.bitwidth // 8
+        row = _element(context, builder, array, args[0], builder.mul(args[1], args[2]))
+        row = builder.bitcast(row, ir.IntType(8).as_pointer())
+        length = call_llvm(builder, "llvm.smin.i64", word, builder.mul(args[2], word(size)), word(PREFETCH_BYTES))
 
-    return types.void(array, types.intp), emit
+        def fetch(byte: Any) -> None:
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(row, [byte]), I32(0), I32(3), I32(1))
+
+        fetch(word(0))
+        fetch(builder.sub(length, word(1)))
+        with for_range_slice(builder, word(64), length, word(64)) as (byte, _):
+            fetch(byte)
+
+    return types.void(array, types.intp, types.intp), emit
 
 
 @primitive
@@ -184,9 +230,7 @@ def transpose_words(
         width = builder.extract_value(context.make_array(records)(context, builder, source).shape, 1)
 
         def row(r: int) -> Any:
-            number = builder.load(
-                _element(context, builder, rows, numbers, builder.add(start, start.type(r)))
-            )
+            number = builder.load(_element(context, builder, rows, numbers, builder.add(start, start.type(r))))
             place = builder.add(builder.mul(builder.zext(number, width.type), width), column)
             address = _element(context, builder, records, source, place)
             return builder.load(builder.bitcast(address, quad.as_pointer()), align=4)

@@ -29,9 +29,7 @@ def _precedes(distance: float, index: int, other_distance: float, other_index: i
 
 
 @inlined
-def replace_root(
-    distances: np.ndarray, indices: np.ndarray, base: int, size: int, distance: float, index: int
-) -> None:
+def replace_root(distances: np.ndarray, indices: np.ndarray, base: int, size: int, distance: float, index: int) -> None:
     """Drop the farthest entry of the heap that starts at `base`, and add another."""
     at, child = 0, 1
     while child < size:

@@ -21,9 +21,7 @@ def extent(values: np.ndarray) -> Extent:
     flat = frozen(values.reshape(-1))
     parts = pool.run(pool.split(flat.size, 0.5), lambda start, stop, _: _extent(flat, start, stop))
     smallest = min((part[0] for part in parts), default=math.inf)
-    largest = max(
-        (part[1] for part in parts), default=0.0, key=lambda value: math.inf if value != value else value
-    )
+    largest = max((part[1] for part in parts), default=0.0, key=lambda value: math.inf if value != value else value)
     return Extent(smallest if smallest < math.inf else 0.0, largest)
 
 

@@ -149,10 +149,8 @@ def header(records: np.ndarray, j: int, word: int) -> np.float32:
 
 
 @inlined
-def four_scores(
-    panel: np.ndarray, records: np.ndarray, d: int, j: int, stop: int
-) -> tuple[Any, Any, Any, Any]:
-    """Score a panel against records j to j + 3, of which any from `stop` on repeat the last.
+def four_scores(panel: np.ndarray, records: np.ndarray, d: int, j: int, stop: int) -> tuple[Any, Any, Any, Any]:
+    """Score a panel against records j to j + 3, of which any from `stop` on score infinity.
 
     A score plus the floor of the panel's own record is the lower bound.
     """
@@ -167,11 +165,17 @@ def four_scores(
         s3 = add_pair_products(s3, pairs, read(records, j3 * width + word))
     steps = panel_header(panel, STEP) * -2.0
     return (
-        fma(convert(s0, np.float32) * header(records, j, STEP), steps, header(records, j, FLOOR)),
-        fma(convert(s1, np.float32) * header(records, j1, STEP), steps, header(records, j1, FLOOR)),
-        fma(convert(s2, np.float32) * header(records, j2, STEP), steps, header(records, j2, FLOOR)),
-        fma(convert(s3, np.float32) * header(records, j3, STEP), steps, header(records, j3, FLOOR)),
+        _score(s0, steps, records, j, j),
+        _score(s1, steps, records, j1, j + 1),
+        _score(s2, steps, records, j2, j + 2),
+        _score(s3, steps, records, j3, j + 3),
     )
+
+
+@inlined
+def _score(products: Any, steps: Any, records: np.ndarray, j: int, wanted: int) -> Any:
+    floor = header(records, j, FLOOR) if j == wanted else np.float32(np.inf)
+    return fma(convert(products, np.float32) * header(records, j, STEP), steps, floor)
 
 
 def screen_cycles(d: int) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust._backend.cpu import pool
 from gpuclust._backend.cpu.formulas import optional, squared_gap
 from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import NOTHING, load, prefetch, read, store, write
+from gpuclust._backend.cpu.memory import NOTHING, load, prefetch_row, read, store, write
 from gpuclust._backend.cpu.screen import (
     FLOOR,
     LANES,
@@ -29,9 +29,7 @@ if TYPE_CHECKING:
 class DenseSeeder(Seeder):
     """Rows go in groups of `LANES`: a group has one mass, and for each candidate one word that flags its rows."""
 
-    def __init__(
-        self, space: CpuSpace, first: int, weights: np.ndarray | None, fractions: np.ndarray
-    ) -> None:
+    def __init__(self, space: CpuSpace, first: int, weights: np.ndarray | None, fractions: np.ndarray) -> None:
         groups, trials = -(-space.n // LANES), fractions.shape[1]
         self._space, self._fractions = space, fractions
         self.seeds = np.full(len(fractions) + 1, first, np.int64)
@@ -97,9 +95,7 @@ class DenseSeeder(Seeder):
 
 
 @Kernel
-def _draw(
-    closest: np.ndarray, weights: np.ndarray, groups: np.ndarray, targets: np.ndarray, out: np.ndarray
-) -> None:
+def _draw(closest: np.ndarray, weights: np.ndarray, groups: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
     """Find the row of each group at which the running mass passes a target; it is never one of no mass."""
     for trial in range(len(groups)):
         running = 0.0
@@ -138,6 +134,8 @@ def _gains(
         if group < stop:
             store(numbers, 0, minimum(lane_numbers(LANES) + first, n - 1))
             fill_panel(panel, records, numbers, 0)
+            for r in range(first + LANES, first + 2 * LANES if d > 8 else 0):
+                prefetch_row(records, r, records.shape[1])
             limit = convert(load(closest, first, LANES) * (scale * scale) + floor * floor, np.float32)
             for t in range(0, trials, 4):
                 s0, s1, s2, s3 = four_scores(panel, chosen, d, t, trials)
@@ -146,8 +144,7 @@ def _gains(
                     write(flags, trial * n_groups + group, close)
                     s0, s1, s2, wanted = s1, s2, s3, wanted | close
         while wanted:
-            for c in range(0, min(d, 256), 64 // X.itemsize):
-                prefetch(X, (first + lowest_bit(wanted)) * d + c)
+            prefetch_row(X, first + lowest_bit(wanted), d)
             wanted &= wanted - 1
         for trial in range(trials if group > start else 0):
             seed, close, gain = read(candidates, trial), read(flags, trial * n_groups + group - 1), 0.0
@@ -176,8 +173,7 @@ def _commit(
     for group in range(start, stop):
         ahead = read(flags, min(group + 4, stop - 1))
         while ahead:
-            for c in range(0, min(d, 256), 64 // X.itemsize):
-                prefetch(X, ((group + 4) * LANES + lowest_bit(ahead)) * d + c)
+            prefetch_row(X, (group + 4) * LANES + lowest_bit(ahead), d)
             ahead &= ahead - 1
         first = group * LANES
         close = read(flags, group) & low_bits(n - first)

@@ -72,9 +72,7 @@ class CpuSpace(Space):
         sizes = np.empty(self.n)
         pool.run(
             pool.split(self.n, 10 + 2 * self.stored / self.n),
-            lambda start, stop, _: rows.row_sizes(
-                values, starts, self.d, formula == "jaccard", start, stop, sizes
-            ),
+            lambda start, stop, _: rows.row_sizes(values, starts, self.d, formula == "jaccard", start, stop, sizes),
         )
         return sizes
 
@@ -114,9 +112,7 @@ class CpuSpace(Space):
         elif screened and self.metric.is_euclidean and not self.is_sparse:
             own = other.records
             records = own if other is self else pack_records(self.matrix, self.scales, other.frame)
-            return Source(
-                self.n, other.n, ScreenedTiles.cycles(self), lambda: ScreenedTiles(self, other, records)
-            )
+            return Source(self.n, other.n, ScreenedTiles.cycles(self), lambda: ScreenedTiles(self, other, records))
         return Source(self.n, other.n, kind.cycles(self), lambda: kind(self, other))
 
     def squared_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuclust._backend.cpu import pool
-from gpuclust._backend.cpu.assign import SAFETY, BoundedAssigner
+from gpuclust._backend.cpu.assign import BoundedAssigner, set_bounds
 from gpuclust._backend.cpu.formulas import DOUBLES, optional
 from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import aligned_empty, load, read, store, write
+from gpuclust._backend.cpu.memory import WORD_LANES, aligned_empty, load, read, store, write
 from gpuclust._backend.cpu.vectors import fma, splat
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class SparseAssigner(BoundedAssigner):
         self._width = -(-k // LANES) * LANES
         self._transposed = aligned_empty(space.d * self._width, np.float64).reshape(space.d, self._width)
         self._transposed[:, k:] = 0
-        self._chunks = pool.split(space.n, 30 + 2 * k + space.stored / space.n * self._width / 2)
+        self._chunks = pool.split(space.n, 30 + 2 * k + space.stored / space.n * self._width / 2, WORD_LANES)
 
     def _settle(self, centres: CpuSpace) -> list[np.ndarray]:
         space, frame = self.space, self.space.frame
@@ -46,11 +46,11 @@ class SparseAssigner(BoundedAssigner):
             awake, products = own
             n_hard = _screen(
                 *space.csr, space.scales, self._transposed, squares, frame.scale, frame.floor,
-                self._wake(start, stop, awake), awake, products, self.labels, self.margins,
+                self._wake(start, stop, awake), awake, products, *self.state,
             )  # fmt: skip
             return awake[:n_hard].copy()
 
-        size = len(self._chunks[0]) + 1
+        size = len(self._chunks[0]) + WORD_LANES
         return pool.run(self._chunks, settle, lambda: (np.empty(size, np.int32), np.empty(self._width)))
 
 
@@ -84,7 +84,8 @@ def _screen(
     awake: np.ndarray,
     products: np.ndarray,
     labels: np.ndarray,
-    margins: np.ndarray,
+    reaches: np.ndarray,
+    clearances: np.ndarray,
 ) -> int:
     """Label the awake rows. Those in doubt move to the front of `awake`; returns their count."""
     (d, width), n_hard = transposed.shape, 0
@@ -107,7 +108,7 @@ def _screen(
         high = best + 2 * error * (square + read(squares, winner))
         near, far = math.sqrt(max(high, 0.0)) * scale, math.sqrt(max(second, 0.0)) * scale
         write(labels, i, winner)
-        write(margins, i, min(far * (1 - SAFETY) - near * (1 + SAFETY) - floor, 1e38))
+        set_bounds(reaches, clearances, i, near, far, floor)
         write(awake, n_hard, i)
         n_hard += not far > near + floor
     return n_hard

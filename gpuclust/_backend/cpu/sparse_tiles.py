@@ -128,9 +128,7 @@ class SparseTiles(Tiles):
     def fill_within(self, rows: range, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
         self._fill(rows, columns, self.space.point_distances(limits) ** 2, out, 0)
 
-    def _fill(
-        self, rows: range, columns: range, squared_limits: np.ndarray, out: np.ndarray, offset: int
-    ) -> None:
+    def _fill(self, rows: range, columns: range, squared_limits: np.ndarray, out: np.ndarray, offset: int) -> None:
         x, y = self.space, self.other
         _fill_kernel(x.metric.formula)(
             *x.csr, x.sizes, (rows.start, rows.stop), *y.csr, y.sizes, (columns.start, columns.stop),

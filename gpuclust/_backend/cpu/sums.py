@@ -15,15 +15,16 @@ from gpuclust._backend.cpu.memory import (
     WORD_LANES,
     add_to,
     aligned_empty,
+    list_lanes,
     load,
     load_doubles,
-    prefetch,
+    prefetch_row,
     read,
     store,
     store_part,
     write,
 )
-from gpuclust._backend.cpu.vectors import bits, fma, lane_numbers, lowest_bit, splat, total, where
+from gpuclust._backend.cpu.vectors import bits, fma, lane_numbers, splat, total, where
 from gpuclust._backend.levels import Levels
 from gpuclust._backend.protocol import ClusterSums, Step
 
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 PRIVATE_BYTES = 2**20
 """Sums up to this size are copied for each thread. Larger ones are shared out by cluster."""
 
-BATCH = 256
+BATCH = 1024
 """Moved rows are listed this many at a time, so that they can be fetched ahead."""
 
 _DENSE = frozen(np.empty(0, np.int32)), frozen(np.empty(0, np.int64))
@@ -60,9 +61,7 @@ class CpuClusterSums(ClusterSums):
 
         def move(part: int, _: int, listed: np.ndarray) -> None:
             """A copy always takes the same rows, so it stays a true partial sum and cannot outgrow its levels."""
-            span = (
-                (space.n * part // threads, space.n * (part + 1) // threads) if is_private else (0, space.n)
-            )
+            span = (space.n * part // threads, space.n * (part + 1) // threads) if is_private else (0, space.n)
             clusters = (0, k) if is_private else (k * part // threads, k * (part + 1) // threads)
             _move_rows(
                 *rows, space.d, space.scales, self._weights, *self._levels, labels, self._counted,
@@ -78,9 +77,7 @@ class CpuClusterSums(ClusterSums):
         old, width = frozen(centres), self._sums.shape[3]
         pool.run(
             pool.split(self._k, self._sums.size / self._k),
-            lambda start, stop, own: _means(
-                self._sums, self._levels.unit, unit, old, start, stop, own, moved, shifts
-            ),
+            lambda start, stop, own: _means(self._sums, self._levels.unit, unit, old, start, stop, own, moved, shifts),
             lambda: np.empty(width),
         )
         return Step.from_shifts(moved, shifts)
@@ -88,10 +85,13 @@ class CpuClusterSums(ClusterSums):
 
 @inlined
 def _add_pieces(sums: np.ndarray, at: int, rounders: np.ndarray, terms: Any) -> None:
+    """Few terms reach past the third level. The early exit also keeps LLVM from unrolling so short a loop."""
     for level in range(len(rounders)):
         piece = (terms + read(rounders, level)) - read(rounders, level)
         add_to(sums, at, piece)
         terms, at = terms - piece, at + sums.shape[2]
+        if level > 1 and not bits(terms != 0.0):
+            break
 
 
 @Kernel
@@ -112,7 +112,7 @@ def _move_rows(
     sums: np.ndarray,
 ) -> None:
     """Add each moved row of `span` to its new cluster and take it from its old, where those are in `clusters`."""
-    scanned, stop = span
+    (scanned, stop), ahead = span, 2 + 256 // (d + 8)
     while scanned < stop:
         count = 0
         while count < BATCH and scanned < stop:
@@ -123,24 +123,19 @@ def _move_rows(
                 )
             else:
                 moved, taken = np.int64(read(labels, scanned) != read(counted, scanned)), 1
-            while moved:
-                write(listed, count, scanned + lowest_bit(moved))
-                count, moved = count + 1, moved & (moved - 1)
+            count += list_lanes(listed, count, scanned, moved, WORD_LANES)
             scanned += taken
         for position in range(count):
             i = read(listed, position)
-            ahead = read(listed, min(position + 6, count - 1))
-            for c in range(0, 0 if starts.size else min(d, 128), 8):
-                prefetch(values, ahead * d + c)
+            if not starts.size:
+                prefetch_row(values, read(listed, min(position + ahead, count - 1)), d)
             cluster, weight = read(labels, i), optional(weights, i)
             for _ in range(2):
                 if clusters[0] <= cluster < clusters[1]:
                     base, factor = cluster * sums.shape[1] * sums.shape[2], weight * optional(scales, i)
                     if starts.size:
                         for at in range(read(starts, i), read(starts, i + 1)):
-                            _add_pieces(
-                                sums, base + read(columns, at), rounders, splat(read(values, at) * factor, 1)
-                            )
+                            _add_pieces(sums, base + read(columns, at), rounders, splat(read(values, at) * factor, 1))
                         _add_pieces(sums, base + d, rounders, splat(weight * unit, 1))
                     else:
                         for c in range(0, d + 1, DOUBLES):

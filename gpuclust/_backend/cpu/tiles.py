@@ -80,9 +80,7 @@ class HostTiles(Tiles):
     def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
         function = self.space.metric.host_tile
         assert function is not None
-        tile = function(
-            self.space.matrix[rows.start : rows.stop], self.other.matrix[columns.start : columns.stop]
-        )
+        tile = function(self.space.matrix[rows.start : rows.stop], self.other.matrix[columns.start : columns.stop])
         out[: len(rows), offset : offset + len(columns)] = tile
 
     def fill_within(self, rows: range, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
@@ -113,9 +111,7 @@ class Source(NamedTuple):
     new_tiles: Callable[[], Tiles]
 
     def _blocks(self, most_rows: int) -> list[range]:
-        least = (
-            min(BLOCK_ROWS, -(-self.n // pool.thread_count())) if self.n * self.m > TILE_PAIRS else BLOCK_ROWS
-        )
+        least = min(BLOCK_ROWS, -(-self.n // pool.thread_count())) if self.n * self.m > TILE_PAIRS else BLOCK_ROWS
         size = min(most_rows, max(least, int(pool.CHUNK_CYCLES / (self.m * self.cycles + 20))))
         return [range(start, min(start + size, self.n)) for start in range(0, self.n, size)]
 
@@ -125,9 +121,7 @@ class Source(NamedTuple):
 
         def fill_block(start: int, stop: int, tiles: Tiles) -> None:
             for first in range(0, self.m, width):
-                tiles.fill(
-                    range(start, stop), range(first, min(first + width, self.m)), out[start:stop], first
-                )
+                tiles.fill(range(start, stop), range(first, min(first + width, self.m)), out[start:stop], first)
 
         pool.run(self._blocks(self.n), fill_block, self.new_tiles)
 

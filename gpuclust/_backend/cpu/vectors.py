@@ -72,9 +72,7 @@ def repeat(builder: Any, value: Any, lanes: int) -> Any:
 
 def _operands(context: Any, builder: Any, vector: Vector, kinds: Any, values: Any) -> list[Any]:
     return [
-        value
-        if kind == vector
-        else repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
+        value if kind == vector else repeat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -85,9 +83,7 @@ def _common(*kinds: Any) -> Any:
     return vectors.pop() if len(vectors) == 1 else None
 
 
-def _define_operator(
-    op: Any, for_floats: Callable[..., Any], for_integers: Any, compares: bool = False
-) -> None:
+def _define_operator(op: Any, for_floats: Callable[..., Any], for_integers: Any, compares: bool = False) -> None:
     @type_callable(op)
     def _type(context: Any) -> Any:
         def typer(left: Any, right: Any) -> Any:
@@ -199,9 +195,7 @@ def where(_: Any, mask: Any, then: Any, otherwise: Any) -> Any:
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """A vector with `value` in every lane."""
     vector = Vector(types.unliteral(value), lanes.literal_value)
-    return vector(vector.dtype, lanes), lambda context, builder, _, args: repeat(
-        builder, args[0], vector.lanes
-    )
+    return vector(vector.dtype, lanes), lambda context, builder, _, args: repeat(builder, args[0], vector.lanes)
 
 
 @primitive
@@ -306,9 +300,7 @@ def add_pair_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         count = 2 * sums.lanes
         a, b = (
-            builder.sext(
-                builder.bitcast(words, ir.VectorType(ir.IntType(16), count)), ir.VectorType(I32, count)
-            )
+            builder.sext(builder.bitcast(words, ir.VectorType(ir.IntType(16), count)), ir.VectorType(I32, count))
             for words in (args[1], repeat(builder, args[2], sums.lanes))
         )
         products = builder.mul(a, b)

@@ -77,9 +77,7 @@ class CudaAssigner(Assigner):
         return self.verdicts.labels
 
     def _queue(self, number: int) -> Queue:
-        return Queue(
-            self._space.backend.xp.empty(self._space.n, dtype=np.int32), self.counts[number : number + 1]
-        )
+        return Queue(self._space.backend.xp.empty(self._space.n, dtype=np.int32), self.counts[number : number + 1])
 
     def _centre_halves(self) -> Halves:
         xp, count, width = (
@@ -90,15 +88,11 @@ class CudaAssigner(Assigner):
         floors, slacks = xp.full(count, np.inf, dtype=np.float32), xp.empty(count, dtype=np.float32)
         return Halves(xp.zeros((count, width), dtype=np.float16), floors, slacks, width)
 
-    def _tensor_stages(
-        self, centres: Halves, awake: Queue, unsettled: Queue, hard: Queue
-    ) -> list[Callable[[], None]]:
+    def _tensor_stages(self, centres: Halves, awake: Queue, unsettled: Queue, hard: Queue) -> list[Callable[[], None]]:
         """Screen, list the candidates of the rows in doubt, and measure those."""
         space, backend, width = self._space, self._space.backend, tile_width(self._k)
         doubtful, candidates = self._queue(2), backend.xp.empty((space.n, CANDIDATE_SLOTS), dtype=np.int32)
-        groups, stages, row_slots, shared = _plan_screen(
-            backend.shared_bytes, centres.width // CHUNK, self._k
-        )
+        groups, stages, row_slots, shared = _plan_screen(backend.shared_bytes, centres.width // CHUNK, self._k)
         screens = [
             backend.kernel("tensor_screen", width, groups, stages, collects).bind(
                 blocks_for(space.n, 64 * groups), 128 * groups,

@@ -102,9 +102,7 @@ class CudaBackend(Backend):
         return n_bytes <= pooled or n_bytes <= pooled + self.xp.cuda.Device(self.index).mem_info[0]
 
     def extent(self, values: Array) -> Extent:
-        bits, name = (
-            (np.uint32, "unsigned") if values.dtype == np.float32 else (np.uint64, "unsigned long long")
-        )
+        bits, name = (np.uint32, "unsigned") if values.dtype == np.float32 else (np.uint64, "unsigned long long")
         found = self.xp.zeros(2, dtype=bits)
         if values.size:
             grid = self.strided_grid(values.size, 2048)

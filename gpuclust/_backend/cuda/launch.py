@@ -33,9 +33,7 @@ class Kernel:
     Numbers are passed as Python's, null pointers as None, and a struct as any object that has its fields.
     """
 
-    def __init__(
-        self, cupy: ModuleType, options: tuple[str, ...], name: str, variant: tuple[object, ...]
-    ) -> None:
+    def __init__(self, cupy: ModuleType, options: tuple[str, ...], name: str, variant: tuple[object, ...]) -> None:
         file, variants = CATALOGUE[name]
         self._name = name_expression(name, variant)
         if variant not in variants:
@@ -52,9 +50,7 @@ class Kernel:
         """Launch on the current stream."""
         self.bind(grid, block, *args, shared=shared)()
 
-    def bind(
-        self, grid: int | tuple[int, int], block: int, *args: Any, shared: int = 0
-    ) -> Callable[..., None]:
+    def bind(self, grid: int | tuple[int, int], block: int, *args: Any, shared: int = 0) -> Callable[..., None]:
         """Check the first arguments once, and return a launch that takes the rest."""
         if shared > self._shared_limit:
             self._function.max_dynamic_shared_size_bytes = self._shared_limit = shared
@@ -65,9 +61,7 @@ class Kernel:
         def launch(*rest: Any, keep_alive: Any = args) -> None:
             """A struct holds bare addresses, so the launch holds on to the arrays behind them."""
             if len(args) + len(rest) != len(self._converters):
-                raise TypeError(
-                    f"{self._name} takes {len(self._converters)} arguments, got {len(args) + len(rest)}."
-                )
+                raise TypeError(f"{self._name} takes {len(self._converters)} arguments, got {len(args) + len(rest)}.")
             late = [convert(arg) for convert, arg in zip(remaining, rest, strict=True)] if rest else ()
             self._function(*shape, (*bound, *late), shared_mem=shared)
 
@@ -86,9 +80,7 @@ class Kernel:
     def _struct_converter(self, declared: Declaration, types: dict[str, str]) -> _Converter:
         inner = {"T": types.get(declared.argument, declared.argument)} if declared.argument else {}
         fields = struct_fields(self._source, declared.kind)
-        layout = np.dtype(
-            [(f.name, np.uint64 if f.is_pointer else _DTYPES[f.kind]) for f in fields], align=True
-        )
+        layout = np.dtype([(f.name, np.uint64 if f.is_pointer else _DTYPES[f.kind]) for f in fields], align=True)
         plan = [(field.name, field.is_pointer, self._converter(field, inner)) for field in fields]
 
         def convert(struct: Any) -> np.ndarray:
@@ -101,9 +93,7 @@ class Kernel:
         return convert
 
     def _checked(self, array: Any, dtype: np.dtype, name: str) -> Any:
-        if array is None or (
-            isinstance(array, self._array_type) and array.dtype == dtype and array.flags.c_contiguous
-        ):
+        if array is None or (isinstance(array, self._array_type) and array.dtype == dtype and array.flags.c_contiguous):
             return array
         found = f"{type(array).__module__}.{type(array).__name__} of {getattr(array, 'dtype', 'no dtype')}"
         raise TypeError(f"{self._name} needs a C-contiguous device array of {dtype} for {name}, got {found}.")

@@ -46,19 +46,13 @@ class CudaSeeder(Seeder):
                 (backend.strided_grid(n, THREADS // 2, 4), batches),
                 (space.halves, frame, state, chosen),
             )
-            self._gains = backend.kernel("screened_gains", space.kind).bind(
-                grid, THREADS, space.rows, *arguments
-            )
+            self._gains = backend.kernel("screened_gains", space.kind).bind(grid, THREADS, space.rows, *arguments)
         else:
             grid = backend.strided_grid(n, THREADS, 4), batches
             self._gains = backend.kernel("plain_gains", space.kind).bind(grid, THREADS, space.rows, state)
         arguments = frame, state, chosen, backend.to_device(fractions)
-        self._draw = backend.kernel("draw_candidates", space.kind).bind(
-            trials, THREADS, space.rows, *arguments
-        )
-        self._commit = backend.kernel("commit_seed", space.kind).bind(
-            groups, THREADS, space.rows, state, GAIN_TIE
-        )
+        self._draw = backend.kernel("draw_candidates", space.kind).bind(trials, THREADS, space.rows, *arguments)
+        self._commit = backend.kernel("commit_seed", space.kind).bind(groups, THREADS, space.rows, state, GAIN_TIE)
         self._commit(0)
 
     def add_seed(self, step: int) -> None:

@@ -45,9 +45,7 @@ class CudaSpace(Space):
             host = matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
             parts = backend.to_device(host[0]), backend.to_device(host[1]), backend.to_device(host[2])
         has_sizes = metric.formula in ("cosine", "jaccard") or (self.is_sparse and metric.is_euclidean)
-        sizes, scales = (
-            backend.xp.empty(self.n) if wanted else None for wanted in (has_sizes, metric.is_angular)
-        )
+        sizes, scales = (backend.xp.empty(self.n) if wanted else None for wanted in (has_sizes, metric.is_angular))
         self.rows = Rows(*parts, sizes, scales, self.n, self.d)
         self.measure_rows()
 
@@ -77,9 +75,7 @@ class CudaSpace(Space):
         xp, width = self.backend.xp, round_up(self.d, 8)
         floors, slacks = xp.empty(self.n, dtype=np.float32), xp.empty(self.n, dtype=np.float32)
         halves = Halves(xp.empty((self.n, width), dtype=np.float16), floors, slacks, width)
-        self.backend.kernel("pack_rows", self.kind)(
-            blocks_for(self.n, 32), 256, self.rows, self.device_frame, halves
-        )
+        self.backend.kernel("pack_rows", self.kind)(blocks_for(self.n, 32), 256, self.rows, self.device_frame, halves)
         return halves
 
     @cached_property
@@ -98,9 +94,7 @@ class CudaSpace(Space):
     def pairwise(self, other: Space, dtype: np.dtype) -> Array:
         assert isinstance(other, CudaSpace)
         out = self.backend.xp.empty((self.n, other.n), dtype=dtype)
-        kernel = self.backend.kernel(
-            "pairwise", *self._tile_variant(other, FLOAT_ACCURATE), C_TYPES[out.dtype]
-        )
+        kernel = self.backend.kernel("pairwise", *self._tile_variant(other, FLOAT_ACCURATE), C_TYPES[out.dtype])
         grid = blocks_for(self.n, TILE_ROWS) * blocks_for(other.n, TILE_COLUMNS)
         kernel(grid, 256, self.rows, other.rows, self.metric.p, out)
         return out
@@ -129,9 +123,7 @@ class CudaSpace(Space):
         )
         if slices == 1:
             return distances, indices
-        order = xp.argsort(distances, axis=1, kind="stable")[
-            :, :k
-        ]  # Slices are in index order, so ties hold.
+        order = xp.argsort(distances, axis=1, kind="stable")[:, :k]  # Slices are in index order, so ties hold.
         return xp.take_along_axis(distances, order, axis=1), xp.take_along_axis(indices, order, axis=1)
 
     def squared_distances(self, centres: Array, labels: Array) -> Array:

@@ -32,9 +32,7 @@ class CudaClusterSums(ClusterSums):
         else:
             kernel = backend.kernel("move_dense", space.kind)
             self._move = kernel.bind(blocks_for(space.n, MOVE_ROWS), MOVE_THREADS, *state, lanes)
-        self._means = backend.kernel("means", space.kind).bind(
-            k, min(256, max(32, lanes)), sums, space.d, self._shifts
-        )
+        self._means = backend.kernel("means", space.kind).bind(k, min(256, max(32, lanes)), sums, space.d, self._shifts)
 
     def update(self, labels: Array) -> None:
         self._move(labels)
