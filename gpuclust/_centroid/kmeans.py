@@ -11,14 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 
 from gpuclust._backend.protocol import Array, Metric, Space
 from gpuclust._centroid.lloyd import Clustering, lloyd
 from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._centroid.seeding import SEEDINGS
 from gpuclust._core.base import Clusterer
-from gpuclust._core.checks import check_integer, check_option, check_real
+from gpuclust._core.checks import check_integer, check_option, check_random, check_real
 from gpuclust._core.inputs import Input, read_rows, read_weights, to_numpy
 from gpuclust._core.job import Cost, run_job
 from gpuclust._core.progress import Progress, bar, silent
@@ -118,16 +118,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             progress = bar if check_integer(self.verbose, "verbose", 0) else silent
             check_option(self.algorithm, "algorithm", ("lloyd", "elkan"))
             metric, n_init = self._checked_metric(), self._checked_n_init()
-            random = check_random_state(self.random_state)
+            random = check_random(self.random_state)
             with run_job(self.device, [rows], centre_cost(rows, k, n_init * TYPICAL_PASSES)) as backend:
                 points = Points.read(backend, rows, sample_weight, metric)
                 _check_directions(points)
                 tolerance = tol and tol * points.mean_variance()
                 best = _best_of(
                     n_init,
-                    lambda: lloyd(
-                        points, self._seed(X, points, random, progress), max_iter, tolerance, progress
-                    ),
+                    lambda: lloyd(points, self._seed(X, points, random, progress), max_iter, tolerance, progress),
                 )
                 _warn_if_fewer_clusters(points.space, best.labels, k)
                 self.cluster_centers_ = rows.deliver(backend, best.centres)
@@ -183,7 +181,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         dtype = np.promote_types(rows.matrix.dtype, centres.matrix.dtype)
         with run_job(self._predict_device, [rows], cost or centre_cost(rows, centres.shape[0], 1)) as backend:
             space = backend.space(rows.place(backend, dtype).matrix, self._checked_metric())
-            yield space, centres.place(backend, dtype).matrix
+            placed = centres.place(backend, dtype).matrix
+            _check_centre_directions(space, placed, "cluster_centers_")
+            yield space, placed
 
     def _checked_metric(self) -> Metric:
         name = check_option(self.metric, "metric", ("euclidean", "l2", "cosine"))
@@ -191,7 +191,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _checked_n_init(self) -> int:
         is_named = isinstance(self.init, str)
-        if is_named:
+        if is_named or self.init is None or np.isscalar(self.init):
             check_option(self.init, "init", SEEDINGS)
         if isinstance(self.n_init, str):
             check_option(self.n_init, "n_init, unless an integer,", ("auto",))
@@ -215,20 +215,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if callable(given):
             given = given(X if read_rows(X).gpu is not None else _host_matrix(space), k, random_state=random)
         centres = read_rows(given.toarray() if sp.issparse(given) else given, "init")
-        for axis, (what, size) in enumerate(
-            [("number of clusters", k), ("number of features of the data", space.d)]
-        ):
+        for axis, (what, size) in enumerate([("number of clusters", k), ("number of features of the data", space.d)]):
             if centres.shape[axis] != size:
-                raise ValueError(
-                    f"The shape of the initial centers {centres.shape} does not match the {what} {size}."
-                )
+                raise ValueError(f"The shape of the initial centers {centres.shape} does not match the {what} {size}.")
         placed = centres.place(space.backend)
         if placed.extent.largest > float(np.finfo(space.dtype).max):
             raise ValueError(f"init holds a value too large for {space.dtype}, the type of X.")
-        if space.metric.is_angular and not bool((placed.matrix != 0).any(axis=1).all()):
-            raise ValueError(
-                "With metric='cosine', every row of init needs a direction, but one is all zeros."
-            )
+        _check_centre_directions(space, placed.matrix, "init")
         return points.as_centres(placed.matrix)
 
 
@@ -247,9 +240,13 @@ def _best_of(n_init: int, run: Callable[[], Clustering]) -> Clustering:
 
 def _check_directions(points: Points) -> None:
     if points.space.metric.is_angular and float(points.weigh(points.space.sizes).max()) == 0:
-        raise ValueError(
-            "With metric='cosine', X needs a row with a direction, but all weighted rows are zero."
-        )
+        raise ValueError("With metric='cosine', X needs a row with a direction, but all weighted rows are zero.")
+
+
+def _check_centre_directions(space: Space, centres: Array, name: str) -> None:
+    """The screens take every centre for a unit vector. A row whose squares underflow has no length either."""
+    if space.metric.is_angular and float(space.backend.space(centres, space.metric).sizes.min()) == 0:
+        raise ValueError(f"With metric='cosine', every row of {name} needs a direction, but one has length 0.")
 
 
 def _warn_if_fewer_clusters(space: Space, labels: Array, k: int) -> None:

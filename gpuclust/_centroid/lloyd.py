@@ -18,9 +18,7 @@ class Clustering(NamedTuple):
     n_iter: int
 
 
-def lloyd(
-    points: Points, centres: Array, max_iter: int, tol: float, progress: Progress = silent
-) -> Clustering:
+def lloyd(points: Points, centres: Array, max_iter: int, tol: float, progress: Progress = silent) -> Clustering:
     """Alternate labels and means until the centres' squared shifts sum to at most `tol` (Lloyd, 1982).
 
     The labels returned are always those of the centres returned.

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpuclust._backend.protocol import Metric
-from gpuclust._centroid.points import Points, check_cluster_count, centre_cost
+from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._centroid.seeding import greedy_rows
-from gpuclust._core.checks import check_integer
+from gpuclust._core.checks import check_integer, check_random
 from gpuclust._core.inputs import read_rows
 from gpuclust._core.job import run_job
 
@@ -63,7 +62,7 @@ def kmeans_plusplus(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples "
             f"{rows.shape[0]}."
         )
-    random = check_random_state(random_state)
+    random = check_random(random_state)
     with run_job(device, [rows], centre_cost(rows, k, passes=trials or 6)) as backend:
         points = Points.read(backend, rows, sample_weight, Metric("euclidean"))
         seeds = greedy_rows(points, k, random, trials)

@@ -30,9 +30,7 @@ def centre_cost(rows: Input, k: int, passes: int) -> Cost:
     """Estimate the cost of comparing every row with `k` centres, `passes` times."""
     n, d = rows.shape
     screen, row_state, centre_state = 2 * rows.stored, 48 * n, 48 * k * d
-    return Cost(
-        rows.stored * k * passes, screen + row_state + centre_state, "Use fewer rows, columns or clusters."
-    )
+    return Cost(rows.stored * k * passes, screen + row_state + centre_state, "Use fewer rows, columns or clusters.")
 
 
 @dataclass(frozen=True)
@@ -79,9 +77,7 @@ class Points:
 
     def as_centres(self, rows: Array) -> Array:
         """Return dense rows as centres: in the data's type, and of length 1 under an angular metric."""
-        return (unit_rows(rows) if self.space.metric.is_angular else rows).astype(
-            self.space.dtype, copy=False
-        )
+        return (unit_rows(rows) if self.space.metric.is_angular else rows).astype(self.space.dtype, copy=False)
 
     def eligible_weights(self) -> Array | None:
         """Return the weights with which rows may become centres. A zero row has no direction to offer."""

@@ -52,16 +52,12 @@ def greedy_rows(
     return seeder.seeds
 
 
-def greedy_centres(
-    points: Points, k: int, random: np.random.RandomState, progress: Progress = silent
-) -> Array:
+def greedy_centres(points: Points, k: int, random: np.random.RandomState, progress: Progress = silent) -> Array:
     """Start from the rows of greedy k-means++."""
     return points.as_centres(points.space.take(greedy_rows(points, k, random, progress=progress)))
 
 
-def random_centres(
-    points: Points, k: int, random: np.random.RandomState, progress: Progress = silent
-) -> Array:
+def random_centres(points: Points, k: int, random: np.random.RandomState, progress: Progress = silent) -> Array:
     """Start from distinct rows, drawn in proportion to their weights."""
     space, weights = points.space, points.eligible_weights()
     masses = np.ones(space.n) if weights is None else space.backend.to_host(weights)
@@ -69,9 +65,7 @@ def random_centres(
     return points.as_centres(space.take(np.resize(rows, k)))
 
 
-def parallel_centres(
-    points: Points, k: int, random: np.random.RandomState, progress: Progress = silent
-) -> Array:
+def parallel_centres(points: Points, k: int, random: np.random.RandomState, progress: Progress = silent) -> Array:
     """Start by k-means|| (Bahmani et al., 2012): draw candidates in a few rounds, then cluster those."""
     space, backend, xp = points.space, points.space.backend, points.space.backend.xp
     weights = points.eligible_weights()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from gpuclust._backend.protocol import Backend, Extent, Matrix
 
@@ -44,6 +45,16 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     if not (isinstance(value, str) and value in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}.")
     return value
+
+
+def check_random(random_state: Any) -> np.random.RandomState:
+    """Return the generator that a `random_state` parameter stands for."""
+    try:
+        return check_random_state(random_state)
+    except ValueError:
+        raise ValueError(
+            f"random_state must be None, an integer from 0 to 2**32 - 1 or a RandomState, got {random_state!r}."
+        ) from None
 
 
 def check_values(backend: Backend, matrix: Matrix, name: str, columns: list[Any] | None) -> Extent:

@@ -122,9 +122,7 @@ def _read_gpu_rows(array: Array, name: str, index: int) -> Array:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} has dtype {array.dtype}; real numbers are needed.")
     if array.ndim != 2 or array.size == 0:
-        raise ValueError(
-            f"{name} must be a 2D array with at least 1 sample and 1 feature, got shape {array.shape}."
-        )
+        raise ValueError(f"{name} must be a 2D array with at least 1 sample and 1 feature, got shape {array.shape}.")
     gpu = open_gpu(index)
     is_narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
     with gpu.activate():
@@ -166,7 +164,9 @@ def read_weights(sample_weight: Any, backend: Backend, n: int) -> Placed | None:
         return None
     weights = import_array(sample_weight)
     if gpu_of(weights) is None:
-        weights = np.asarray(weights, dtype=np.float64)
+        weights = _read_host_weights(weights)
+    if weights.dtype.kind not in "biuf":
+        raise ValueError(f"sample_weight has dtype {weights.dtype}; real numbers are needed.")
     if weights.ndim == 0:
         weights = np.full(n, float(weights))
     if weights.shape != (n,):
@@ -178,3 +178,11 @@ def read_weights(sample_weight: Any, backend: Backend, n: int) -> Placed | None:
     if extent.largest == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return Placed(weights, extent)
+
+
+def _read_host_weights(weights: Any) -> np.ndarray:
+    try:
+        values = np.asanyarray(weights)
+        return values if values.dtype.kind in "cmM" else np.ma.filled(values.astype(np.float64), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold one number for each row: {error}") from None

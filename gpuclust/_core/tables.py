@@ -31,9 +31,7 @@ def table_values(table: nw.DataFrame[Any], name: str) -> np.ndarray:
     columns = []
     for column, kind in schema.items():
         if kind.is_temporal():
-            raise ValueError(
-                f"Column {column!r} of {name} holds {kind} values. Convert it to numbers or drop it."
-            )
+            raise ValueError(f"Column {column!r} of {name} holds {kind} values. Convert it to numbers or drop it.")
         series = table.get_column(column)
         cells = series.to_numpy()
         if cells.dtype.kind not in "biuf":
