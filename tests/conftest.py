@@ -6,19 +6,20 @@ that run on `cuda`.
 """
 
 import functools
+import gc
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gpuclust._backend import select
+from gpuclust._backend.cpu import pool
 
 TARGETS = ("cpu", "emulated", "cuda")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--devices", help=f"a comma-separated choice of {TARGETS}; by default all that are present"
-    )
+    parser.addoption("--devices", help=f"a comma-separated choice of {TARGETS}; by default all that are present")
 
 
 def pytest_configure(config):
@@ -109,6 +110,24 @@ def emulator(device, monkeypatch):
 
     monkeypatch.setattr(select, "_try_gpu", _backend_cache())
     return emulator
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    """Lets the CPU use three threads, however few cores this process was given."""
+    with ThreadPoolExecutor(3) as executor:
+        monkeypatch.setattr(pool, "_available_threads", lambda: 3)
+        monkeypatch.setattr(pool, "_executor", lambda: executor)
+        yield
+
+
+@pytest.fixture
+def no_garbage_collection():
+    """Leaves whatever a reference cycle holds in place, for the test to see."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

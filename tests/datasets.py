@@ -11,9 +11,7 @@ def normal(n, d, dtype=np.float64, seed=0):
 def blobs(n, d, k, dtype=np.float64, spread=4.0, seed=0):
     """Return unit Gaussians around `k` random places, interleaved."""
     rng = np.random.default_rng(seed)
-    return (spread * rng.standard_normal((k, d))[np.arange(n) % k] + rng.standard_normal((n, d))).astype(
-        dtype
-    )
+    return (spread * rng.standard_normal((k, d))[np.arange(n) % k] + rng.standard_normal((n, d))).astype(dtype)
 
 
 def sparse(n, d, dtype=np.float64, density=0.2, seed=0):
@@ -38,9 +36,7 @@ def _far_groups(rng, n, d, dtype):
 
 
 def _scaled(narrow, wide):
-    return lambda rng, n, d, dtype: np.ldexp(
-        rng.uniform(-1, 1, (n, d)), narrow if dtype == np.float32 else wide
-    )
+    return lambda rng, n, d, dtype: np.ldexp(rng.uniform(-1, 1, (n, d)), narrow if dtype == np.float32 else wide)
 
 
 _KINDS = {
@@ -73,3 +69,8 @@ def some_rows(X, k, seed=0):
     rest = 2 + np.random.default_rng(seed).permutation(X.shape[0] - 2) if k > 2 else []
     rows = X[np.array([0, 1, *rest[:k]][:k])]
     return rows.toarray() if sp.issparse(rows) else rows
+
+
+def with_directions(centres):
+    """Replace rows of length zero, which no centre has under the cosine metric, by ones."""
+    return np.where(np.linalg.norm(centres.astype(np.float64), axis=1, keepdims=True) > 1e-145, centres, 1)

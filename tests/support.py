@@ -49,5 +49,5 @@ def run_python(code, *, cwd=ROOT, **variables):
         text=True,
         timeout=900,
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout.strip()

@@ -16,6 +16,8 @@ def check(backend, X, sequence, metric="euclidean"):
     assigner = space_of(backend, X, metric).assigner(len(sequence[0]))
     for step, centres in enumerate(sequence):
         centres = centres.astype(X.dtype)
+        if metric == "cosine":
+            centres = datasets.with_directions(centres)
         expected = reference.labels(X, centres, metric)
         assert_array_equal(assign(assigner, backend, centres), expected, err_msg=f"at step {step}")
 
@@ -74,9 +76,7 @@ def test_every_width_counts_all_its_columns(backend, size, d):
     check(backend, X, [datasets.some_rows(X, 19) / 2])
 
 
-@pytest.mark.parametrize(
-    ("k", "d"), cross([1, 2, 3, 5, 31, 33, 63, 64, 65, 127, 128, 129, 257, 700], [9, 2, 70])
-)
+@pytest.mark.parametrize(("k", "d"), cross([1, 2, 3, 5, 31, 33, 63, 64, 65, 127, 128, 129, 257, 700], [9, 2, 70]))
 def test_every_centre_can_win_and_no_padding_can(backend, size, k, d):
     centres = 3 + datasets.normal(k, d, np.float32)
     X = np.vstack([centres, datasets.normal(size(30, 500, 5000), d, np.float32, seed=1) * 3])
@@ -127,9 +127,7 @@ def test_rows_and_centres_at_every_distance_from_the_bulk(backend, size, d):
     X = rng.standard_normal((n, d))
     far = rng.random(n) < 0.35
     X[far] = np.abs(X[far]) * 10 ** (rng.choice([4, 4, 22], (far.sum(), 1)) * rng.random((far.sum(), 1)))
-    sets = [
-        np.vstack([X[:2], np.abs(rng.standard_normal((6, d))) * length]) for length in (1e2, 1e3, 1e4, 1e17)
-    ]
+    sets = [np.vstack([X[:2], np.abs(rng.standard_normal((6, d))) * length]) for length in (1e2, 1e3, 1e4, 1e17)]
     check(backend, X, [*sets, X[far][:8]])
 
 
@@ -166,8 +164,7 @@ def test_centres_changed_in_place_are_seen_to_move(backend):
 
 @pytest.mark.parametrize("as_matrix", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("d", [2, 10])
-def test_a_zero_centre_is_at_cosine_distance_one(backend, d, as_matrix):
+def test_zero_rows_tie_with_every_centre_by_cosine(backend, d, as_matrix):
     X = datasets.normal(200, d, np.float32)
     X[::9] = 0
-    centres = np.vstack([X[1], np.zeros(d), X[2]])
-    check(backend, as_matrix(X), [X[1:4], centres, centres + 1e-3 * X[1:4], centres], "cosine")
+    check(backend, as_matrix(X), [X[1:4], X[1:4] + 1e-3, X[3:0:-1]], "cosine")

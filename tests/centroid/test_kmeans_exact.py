@@ -23,9 +23,7 @@ LAYOUTS = {"dense": np.asarray, "sparse": sp.csr_array}
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.full)])
 def test_labels_inertia_and_predict_agree_with_the_centres(device, size, kind, d, metric, dtype):
     X = datasets.awkward(kind, size(150, 3000, 40_000), d, dtype)
-    model = KMeans(
-        size(6, 20, 70), max_iter=size(3, 15, 15), tol=0, metric=metric, random_state=0, device=device
-    )
+    model = KMeans(size(6, 20, 70), max_iter=size(3, 15, 15), tol=0, metric=metric, random_state=0, device=device)
     centres = model.fit(X).cluster_centers_
     assert centres.dtype == dtype
     assert np.isfinite(centres).all()
@@ -41,9 +39,7 @@ def test_labels_inertia_and_predict_agree_with_the_centres(device, size, kind, d
 def test_a_fit_follows_plain_lloyd(device, size, weighted, d, dtype, layout):
     X = datasets.blobs(size(200, 3000, 20_000), d, 4, dtype, spread=1)
     weights = np.random.default_rng(0).integers(1, 9, len(X)) / 4 if weighted else None
-    model = KMeans(7, init=X[:7], max_iter=5, tol=0, device=device).fit(
-        LAYOUTS[layout](X), sample_weight=weights
-    )
+    model = KMeans(7, init=X[:7], max_iter=5, tol=0, device=device).fit(LAYOUTS[layout](X), sample_weight=weights)
     assert_array_max_ulp(model.cluster_centers_, reference.lloyd(X, X[:7], 5, weights), 4)
 
 
@@ -149,9 +145,7 @@ def test_a_cluster_of_tiny_weights_keeps_its_precision(device):
 )
 def test_scaling_by_a_power_of_two_scales_only_the_centres(device, dtype, exponent):
     X = datasets.blobs(150, 9, 4, dtype, spread=1)
-    plain, scaled = (
-        KMeans(4, random_state=0, device=device).fit(rows) for rows in (X, np.ldexp(X, exponent))
-    )
+    plain, scaled = (KMeans(4, random_state=0, device=device).fit(rows) for rows in (X, np.ldexp(X, exponent)))
     assert_array_equal(scaled.labels_, plain.labels_)
     assert_array_equal(scaled.cluster_centers_, np.ldexp(plain.cluster_centers_, exponent))
 
@@ -170,9 +164,7 @@ def test_predict_rounds_neither_rows_nor_centres_of_another_type(device, fitted,
     assert_array_equal(model.predict(X), reference.labels(X, centres))
 
 
-@pytest.mark.parametrize(
-    ("init", "d", "metric", "layout"), cross(INITS, [12, 3], METRICS, ["dense", "sparse"])
-)
+@pytest.mark.parametrize(("init", "d", "metric", "layout"), cross(INITS, [12, 3], METRICS, ["dense", "sparse"]))
 @pytest.mark.parametrize("kind", ["normal", "one_decimal"])
 def test_a_gpu_gives_the_cpus_clustering(gpu, size, kind, init, d, metric, layout):
     X = LAYOUTS[layout](datasets.awkward(kind, size(200, None, 50_000), d))

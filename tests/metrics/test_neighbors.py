@@ -90,9 +90,7 @@ def test_powers_and_correlation_agree_with_scipy(device, metric, params):
 
 def test_a_metric_that_only_scipy_has_finds_neighbours():
     X = datasets.normal(700, 4)
-    assert_array_equal(
-        nearest_neighbors(X, 3, metric="canberra")[1], np.argsort(cdist(X, X, "canberra"))[:, 1:4]
-    )
+    assert_array_equal(nearest_neighbors(X, 3, metric="canberra")[1], np.argsort(cdist(X, X, "canberra"))[:, 1:4])
 
 
 @pytest.mark.parametrize("dtype", ["float64", full("float32")])

@@ -44,9 +44,7 @@ def with_zeros(n, d, dtype, seed):
     return X
 
 
-@pytest.mark.parametrize(
-    ("metric", "dtype"), cross([*SPARSE_METRICS, "correlation", "l1", "l2", "cityblock"], DTYPES)
-)
+@pytest.mark.parametrize(("metric", "dtype"), cross([*SPARSE_METRICS, "correlation", "l1", "l2", "cityblock"], DTYPES))
 def test_dense_distances_are_scipys(device, size, metric, dtype):
     X, Y = with_zeros(size(67, 301, 1500), 19, dtype, 0), with_zeros(size(131, 523, 2111), 19, dtype, 1)
     params = {"p": 3} if metric == "minkowski" else {}
