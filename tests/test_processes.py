@@ -169,6 +169,12 @@ print(model.cluster_centers_.tobytes().hex())
 @pytest.mark.full
 @pytest.mark.parametrize("name", OLDER_CPUS)
 def test_code_for_an_older_cpu_passes_the_tests_of_the_primitives(name):
-    paths = ["backend/test_assign.py", "backend/test_sums.py", "centroid/test_seeding.py", "metrics"]
+    paths = [
+        "backend/test_assign.py",
+        "backend/test_sums.py",
+        "backend/cpu/test_bounds.py",
+        "centroid/test_seeding.py",
+        "metrics",
+    ]
     arguments = ["-q", "-x", "--devices=cpu", "-m", "not full", *(f"tests/{path}" for path in paths)]
     run_python(f"import pytest; raise SystemExit(pytest.main({arguments}))", NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="")

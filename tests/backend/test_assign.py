@@ -145,6 +145,17 @@ def test_bounds_keep_no_stale_label(backend, size, layout, metric, d):
     check(backend, sp.csr_array(X) if layout == "sparse" else X, sequence, metric)
 
 
+@pytest.mark.parametrize(("kind", "metric"), cross(["normal", "grid", "far_groups", "outliers_3e38"], METRICS))
+def test_bounds_keep_no_stale_label_when_most_of_many_centres_stand_still(backend, size, kind, metric):
+    rng, X = np.random.default_rng(0), datasets.awkward(kind, size(140, 700, 3000), 66)
+    sequence = [datasets.some_rows(X, 130)]
+    for share in (1e-4, 1, 0.3, 0, 1e-2, 1, 0.6)[: size(3, 7, 7)]:
+        centres, moved = sequence[-1].copy(), rng.random(130) < 0.15
+        centres[moved] = blend(centres, X[rng.integers(len(X), size=130)], share)[moved]
+        sequence.append(centres)
+    check(backend, X, sequence, metric)
+
+
 @pytest.mark.parametrize("d", [1, 8])
 @pytest.mark.parametrize("step", [1e-2, 1e-9])
 def test_many_small_steps_add_up(backend, size, step, d):

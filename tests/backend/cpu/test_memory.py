@@ -7,6 +7,7 @@ import pytest
 
 import gpuclust
 from tests import datasets
+from tests.support import full
 
 
 def traced(call):
@@ -21,12 +22,12 @@ def traced(call):
             tracemalloc.stop()
 
 
-@pytest.mark.parametrize("init", ["k-means++", "k-means||", "random"])
+@pytest.mark.parametrize("init", ["k-means++", full("k-means||"), full("random")])
 @pytest.mark.parametrize(
     ("kind", "metric"), [("normal", "euclidean"), ("normal", "cosine"), ("far_groups", "euclidean")]
 )
 def test_a_fit_holds_no_copy_and_no_matrix_of_rows_by_centres(kind, metric, init):
-    n, d, k = 100_000, 64, 100
+    n, d, k = 250_000, 64, 100
     X = datasets.awkward(kind, n, d)
     model = gpuclust.KMeans(k, init=init, n_init=1, max_iter=2, metric=metric, random_state=0)
     assert traced(lambda: model.fit(X))[1] < X.nbytes + 64 * n + 64 * k * d < 4 * n * k

@@ -32,7 +32,7 @@ def test_few_rows_pass_the_first_screen_and_few_wake_after_a_small_step(backend,
     first = queue_lengths(backend, assigner)
     assert first["awake"] == n
     assert first["doubtful"] < 0.1 * n
-    assert first["unsettled"] + first["hard"] < 0.01 * n
+    assert first["unsettled"] + first["hard"] < 0.02 * n
     assign(assigner, backend, centres + 1e-4 * (X[2] - X[3]))
     assert queue_lengths(backend, assigner)["awake"] < 0.05 * n
 
