@@ -83,7 +83,7 @@ def _store_bounds(
     rows: np.ndarray, distances: np.ndarray, floor: float, reaches: np.ndarray, clearances: np.ndarray
 ) -> None:
     for at in range(len(rows)):
-        set_bounds(reaches, clearances, np.int64(read(rows, at)), distances[at, 0], distances[at, -1], floor)
+        set_bounds(reaches, clearances, int(read(rows, at)), distances[at, 0], distances[at, -1], floor)
 
 
 @Kernel

@@ -220,7 +220,7 @@ def _screen(
             best, second, winner = _rank(s3, j + 3, scores, best, second, winner)
         store(panel, HEADER * LANES, winner)
         for r in range(LANES):
-            write(lanes, r, header(centres, np.int64(read(panel, HEADER * LANES + r)), SLACK))
+            write(lanes, r, header(centres, int(read(panel, HEADER * LANES + r)), SLACK))
         reach, clearance = _reach(best, load(lanes, 0, LANES), panel, floor), _clearance(second, panel)
         store(lanes, 0, reach)
         store(lanes, LANES, maximum(reach, clearance))

@@ -59,7 +59,7 @@ def _offer(
 ) -> None:
     k = distances.shape[1]
     for pair in range(count):
-        row, column, distance = read(rows, pair), np.int64(read(columns, pair)), read(offered, pair)
+        row, column, distance = read(rows, pair), int(read(columns, pair)), read(offered, pair)
         is_nearer = _precedes(distance, column, read(distances, row * k), read(indices, row * k))
         if is_nearer and not (skip_self and row == column):
             replace_root(distances, indices, row * k, k, distance, column)

@@ -63,7 +63,7 @@ def dense_gaps(
 ) -> None:
     """Write the squared distance from each scaled row of X to the scaled row of Y that it is labelled with."""
     for i in range(start, stop):
-        j = np.int64(read(labels, i))
+        j = int(read(labels, i))
         write(out, i, squared_gap(X, i, optional(x_scales, i), Y, j, optional(y_scales, j)))
 
 

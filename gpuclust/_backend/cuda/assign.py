@@ -52,22 +52,21 @@ class CudaAssigner(Assigner):
             backend.kernel("wake_rows").bind(blocks_for(n, 1024), 1024, n, k, drifts, self.verdicts, awake),
         ]  # fmt: skip
         if space.is_sparse:
-            arguments = *both, transposed, squares, self._frame, awake, self.verdicts, hard
-            self._stages += [
-                backend.kernel("sparse_screen", space.kind).bind(backend.strided_grid(n, 8), 256, *arguments)
-            ]
+            screen = backend.kernel("sparse_screen", space.kind).bind(
+                backend.strided_grid(n, 8), 256, *both, transposed, squares, self._frame, awake, self.verdicts, hard
+            )
         else:
-            unsettled = awake._replace(count=self.counts[3:4]) if on_tensor_cores else awake
-            if on_tensor_cores:
+            unsettled, fewest = awake, 0
+            if on_tensor_cores:  # The awake rows' list is free again by the time that this one fills.
+                unsettled, fewest = Queue(awake.rows, self.counts[3:4]), 4 * backend.multiprocessors
                 self._stages += self._tensor_stages(halves, awake, unsettled, hard)
-            fewest = 4 * backend.multiprocessors if on_tensor_cores else 0
-            arguments = *both, radii, self._frame, fewest, unsettled, self.verdicts, hard
-            self._stages += [
-                backend.kernel("plain_screen", space.kind).bind(backend.strided_grid(n, 256), 128, *arguments)
-            ]
-        search = backend.kernel("exact_search", space.kind, METRICS[space.metric.formula])
-        arguments = *both, transposed, self._frame, hard, self.verdicts
-        self._stages += [search.bind(backend.strided_grid(n, 1), min(256, round_up(k, 32)), *arguments)]
+            screen = backend.kernel("plain_screen", space.kind).bind(
+                backend.strided_grid(n, 256), 128, *both, radii, self._frame, fewest, unsettled, self.verdicts, hard
+            )
+        search = backend.kernel("exact_search", space.kind, METRICS[space.metric.formula]).bind(
+            backend.strided_grid(n, 1), min(256, round_up(k, 32)), *both, transposed, self._frame, hard, self.verdicts
+        )
+        self._stages += [screen, search]
 
     def assign(self, centres: Array) -> Array:
         self._space.backend.xp.copyto(self._centres.matrix, centres)

@@ -37,21 +37,17 @@ class CudaSeeder(Seeder):
             seeds=self.seeds,
             trials=trials,
         )
-        chosen = Halves()
+        chosen, grid = Halves(), (backend.strided_grid(n, THREADS // 2, 4), batches)
         if screened:
             width = space.halves.width
             floors, slacks = xp.empty(trials, dtype=np.float32), xp.empty(trials, dtype=np.float32)
             chosen = Halves(xp.zeros((batches * BATCH, width), dtype=np.float16), floors, slacks, width)
-            grid, arguments = (
-                (backend.strided_grid(n, THREADS // 2, 4), batches),
-                (space.halves, frame, state, chosen),
-            )
-            self._gains = backend.kernel("screened_gains", space.kind).bind(grid, THREADS, space.rows, *arguments)
+            kernel = backend.kernel("screened_gains", space.kind)
+            self._gains = kernel.bind(grid, THREADS, space.rows, space.halves, frame, state, chosen)
         else:
-            grid = backend.strided_grid(n, THREADS, 4), batches
             self._gains = backend.kernel("plain_gains", space.kind).bind(grid, THREADS, space.rows, state)
-        arguments = frame, state, chosen, backend.to_device(fractions)
-        self._draw = backend.kernel("draw_candidates", space.kind).bind(trials, THREADS, space.rows, *arguments)
+        kernel = backend.kernel("draw_candidates", space.kind)
+        self._draw = kernel.bind(trials, THREADS, space.rows, frame, state, chosen, backend.to_device(fractions))
         self._commit = backend.kernel("commit_seed", space.kind).bind(groups, THREADS, space.rows, state, GAIN_TIE)
         self._commit(0)
 

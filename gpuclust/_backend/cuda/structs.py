@@ -26,7 +26,7 @@ class Halves(NamedTuple):
 
 class Queue(NamedTuple):
     rows: Array
-    count: Array  # type: ignore[assignment]
+    count: Array
 
 
 class Verdicts(NamedTuple):
