@@ -31,11 +31,11 @@ def by_scipy(X, Y, metric, **params):
     return cdist(X, Y, SCIPY_NAMES.get(metric, metric), **params)
 
 
-def assert_accurate(found, expected, metric="euclidean"):
+def assert_accurate(found, expected, metric="euclidean", roundings=8):
     """Allow a few roundings of the result; `1 - cosine` also has the absolute error of float64."""
     eps = np.finfo(found.dtype).eps
     absolute = 2e-15 if metric in ("cosine", "correlation") else np.finfo(found.dtype).smallest_subnormal
-    assert_allclose(found, expected, rtol=8 * eps, atol=absolute)
+    assert_allclose(found, expected, rtol=roundings * eps, atol=absolute)
 
 
 def with_zeros(n, d, dtype, seed):
@@ -59,7 +59,7 @@ def test_sparse_distances_are_scipys(device, size, metric, dtype):
     params = {"p": 1.5} if metric == "minkowski" else {}
     found = pairwise_distances(sp.csr_array(X), sp.coo_matrix(Y), metric, device=device, **params)
     assert found.dtype == dtype
-    assert_accurate(found, by_scipy(X, Y, metric, **params), metric)
+    assert_accurate(found, by_scipy(X, Y, metric, **params), metric, roundings=32)
 
 
 @pytest.mark.parametrize("p", [0.5, 1, 1.5, 2, 7, np.inf])

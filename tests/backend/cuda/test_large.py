@@ -21,9 +21,9 @@ def _release_memory(gpu):
 def groups_on_device(gpu, d):
     """Return rows around K places. The last group lies wholly past value number 2**31."""
     length = 2**31 // d // (K - 1) + 1
-    X = gpu.random.default_rng(0).random((K * length, d), dtype=np.float32)
+    X, rng = gpu.empty((K * length, d), dtype=np.float32), gpu.random.default_rng(0)
     for group in range(K):
-        X[group * length : (group + 1) * length] += 100 * group
+        X[group * length : (group + 1) * length] = rng.random((length, d), dtype=np.float32) + 100 * group
     return X, length
 
 
