@@ -163,7 +163,7 @@ class Space(ABC):
 
     @abstractmethod
     def assigner(self, k: int) -> Assigner:
-        """Start labelling rows by `k` dense centres. The metric must be euclidean or cosine."""
+        """Start labelling rows by `k` dense centres. The metric is euclidean, or cosine with no zero centre."""
 
     @abstractmethod
     def cluster_sums(self, k: int, weights: Array | None, levels: Levels) -> ClusterSums:

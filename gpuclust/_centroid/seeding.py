@@ -61,7 +61,7 @@ def random_centres(points: Points, k: int, random: np.random.RandomState, progre
     """Start from distinct rows, drawn in proportion to their weights."""
     space, weights = points.space, points.eligible_weights()
     masses = np.ones(space.n) if weights is None else space.backend.to_host(weights)
-    rows = random.choice(space.n, min(k, np.count_nonzero(masses)), replace=False, p=masses / masses.sum())
+    rows = random.choice(space.n, min(k, int(np.count_nonzero(masses))), replace=False, p=masses / masses.sum())
     return points.as_centres(space.take(np.resize(rows, k)))
 
 

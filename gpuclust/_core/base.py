@@ -29,7 +29,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
-        vars(self).pop("_is_loaded", None)
+        self.__dict__.pop("_is_loaded", None)
 
     def _read_new_rows(self, X: Any) -> Input:
         """Read rows that must have the columns seen in `fit`."""

@@ -131,7 +131,7 @@ def _read_gpu_rows(array: Array, name: str, index: int) -> Array:
 
 def _read_host_rows(array: Any, name: str) -> Matrix:
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+        array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
     if isinstance(array, np.ndarray) and array.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations ({array.dtype}). Convert them to numbers.")
     try:

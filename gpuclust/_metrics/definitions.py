@@ -65,9 +65,7 @@ class Definition(NamedTuple):
     def space(self, backend: Backend, matrix: Matrix) -> Space:
         """Prepare rows for this metric."""
         if sp.issparse(matrix) and (self.metric.formula not in FORMULAS or self.prepare is not _unchanged):
-            raise TypeError(
-                f"The {self.name!r} metric needs dense rows. Sparse rows take {', '.join(FORMULAS)}."
-            )
+            raise TypeError(f"The {self.name!r} metric needs dense rows. Sparse rows take {', '.join(FORMULAS)}.")
         return backend.space(self.prepare(matrix), self.metric)
 
 
@@ -95,17 +93,13 @@ def _define_by_scipy(name: str, params: Mapping[str, Any]) -> Definition:
     return Definition(name, Metric("host", host_tile=tile))
 
 
-def learn_parameters(
-    metric: Any, params: Mapping[str, Any], rows: Callable[[], np.ndarray]
-) -> dict[str, Any]:
+def learn_parameters(metric: Any, params: Mapping[str, Any], rows: Callable[[], np.ndarray]) -> dict[str, Any]:
     """Add the parameters that SciPy would take from the data, since a single tile does not show all of it."""
     learnt = dict(params)
     if metric == "seuclidean" and "V" not in params:
         learnt["V"] = np.var(rows(), axis=0, ddof=1, dtype=np.float64)
         if not (learnt["V"] > 0).all():
-            raise ValueError(
-                f"'seuclidean' cannot scale column {np.argmin(learnt['V'] > 0)}: it is constant."
-            )
+            raise ValueError(f"'seuclidean' cannot scale column {np.argmin(learnt['V'] > 0)}: it is constant.")
     if metric == "mahalanobis" and "VI" not in params:
         covariance = np.atleast_2d(np.cov(rows().T))
         if np.linalg.matrix_rank(covariance) < len(covariance):

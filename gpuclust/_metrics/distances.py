@@ -16,9 +16,7 @@ from gpuclust._core.job import Cost, run_job
 from gpuclust._metrics.definitions import define_metric, learn_parameters
 
 
-def pairwise_distances(
-    X: Any, Y: Any = None, metric: str = "euclidean", *, device: str = "auto", **params: Any
-) -> Any:
+def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean", *, device: str = "auto", **params: Any) -> Any:
     """Compute the distance from every row of `X` to every row of `Y`.
 
     Distances come from direct differences, so they keep their accuracy at a large offset and between

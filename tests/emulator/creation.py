@@ -31,9 +31,7 @@ def empty_like(prototype, dtype=None, order="K", subok=None, shape=None):
         raise TypeError(f"expected a device array, not {type(prototype).__name__}")
     if order in "KA":
         order = "F" if prototype.flags.f_contiguous and not prototype.flags.c_contiguous else "C"
-    return empty(
-        prototype.shape if shape is None else shape, prototype.dtype if dtype is None else dtype, order
-    )
+    return empty(prototype.shape if shape is None else shape, prototype.dtype if dtype is None else dtype, order)
 
 
 def full_like(a, fill_value, *args, **kwargs):

@@ -172,9 +172,7 @@ class RawKernel:
             )
         packed = self._pack(binary.parameters, args)
         schedule = (runtime.ORDERS.index(settings.order), settings.checks, settings.seed)
-        launch = runtime.LAUNCH.pack(
-            *grid, *block, shared_mem, current.device, *schedule, settings.watchdog_seconds
-        )
+        launch = runtime.LAUNCH.pack(*grid, *block, shared_mem, current.device, *schedule, settings.watchdog_seconds)
         counters.count_launch(self.name)
         fault = runtime.library().emulator_launch(binary.program, launch, packed, len(packed))
         if fault:

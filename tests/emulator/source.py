@@ -54,9 +54,7 @@ def _without_comments(code):
 
 def _bind_dynamic_shared(match):
     element = _ALIGNMENT.sub("", match[1]).replace("__shared__", "").replace("\n", " ")
-    binding = (
-        f"static auto& {match[2]} = reinterpret_cast<{element}(&)[]>(emulator::emulator_dynamic_shared);"
-    )
+    binding = f"static auto& {match[2]} = reinterpret_cast<{element}(&)[]>(emulator::emulator_dynamic_shared);"
     return binding + "\n" * match[0].count("\n")
 
 

@@ -41,9 +41,7 @@ def test_arguments_must_match_the_signature(reverse, run, make_arguments):
         reverse((1,), (64,), make_arguments(run), shared_mem=1024)
 
 
-@pytest.mark.parametrize(
-    ("grid", "block"), [((0,), (64,)), ((1, 65536), (64,)), ((1,), (1025,)), ((1,), (64, 32))]
-)
+@pytest.mark.parametrize(("grid", "block"), [((0,), (64,)), ((1, 65536), (64,)), ((1,), (1025,)), ((1,), (64, 32))])
 def test_grid_and_block_have_limits(reverse, run, grid, block):
     with pytest.raises(KernelError, match=r"the (grid|block)"):
         reverse(grid, block, (run, ONCE), shared_mem=1024)

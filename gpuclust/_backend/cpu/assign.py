@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuclust._backend.cpu import pool
 from gpuclust._backend.cpu.jit import Kernel, inlined
 from gpuclust._backend.cpu.memory import WORD_LANES, gather, list_lanes, load, read, store, write
 from gpuclust._backend.cpu.vectors import bits, low_bits, where
@@ -107,5 +106,5 @@ def _wear_bounds(
         sleeps = reach < clearance
         store(reaches, i, reach)
         store(clearances, i, where(sleeps, clearance, before))
-        count += list_lanes(awake, count, i, low_bits(stop - i) & ~bits(sleeps), WORD_LANES)
+        count += list_lanes(awake, count, i, low_bits(stop - i, WORD_LANES) & ~bits(sleeps), WORD_LANES)
     return count

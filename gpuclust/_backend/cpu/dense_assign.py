@@ -229,7 +229,7 @@ def _screen(
             write(labels, i, read(panel, HEADER * LANES + r))
             write(reaches, i, read(lanes, r))
             write(clearances, i, read(lanes, LANES + r))
-        doubtful = low_bits(n_awake - first) & ~bits(reach < clearance)
+        doubtful = low_bits(n_awake - first, LANES) & ~bits(reach < clearance)
         if doubtful:
             store(lanes, 0, reach * reach * (1 + SAFETY) - panel_header(panel, FLOOR))
             n_pairs, n_hard = _list_candidates(

@@ -191,7 +191,7 @@ def _candidates(
         for r in range(LANES):
             write(numbers, r, min(j + r, columns[1] - 1))
         fill_panel(panel, y_records, numbers, 0)
-        present = low_bits(columns[1] - j)
+        present = low_bits(columns[1] - j, LANES)
         for i in range(rows[0], rows[1], 4):
             s0, s1, s2, s3 = four_scores(panel, x_records, d, i, rows[1])
             for row in range(i, min(i + 4, rows[1])):

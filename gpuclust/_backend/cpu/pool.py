@@ -10,6 +10,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import joblib
@@ -72,8 +73,11 @@ def run(
         finally:
             pending.clear()
 
-    helpers = [_executor().submit(work) for _ in range(min(thread_count(), len(chunks)) - 1)]
+    helpers = []
     try:
+        with suppress(RuntimeError):  # While the interpreter exits, no thread may start.
+            for _ in range(min(thread_count(), len(chunks)) - 1):
+                helpers.append(_executor().submit(work))
         work()
     finally:
         for helper in helpers:

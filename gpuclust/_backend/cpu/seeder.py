@@ -140,7 +140,7 @@ def _gains(
             for t in range(0, trials, 4):
                 s0, s1, s2, s3 = four_scores(panel, chosen, d, t, trials)
                 for trial in range(t, min(t + 4, trials)):
-                    close = low_bits(n - first) & ~bits(s0 + panel_header(panel, FLOOR) > limit)
+                    close = low_bits(n - first, LANES) & ~bits(s0 + panel_header(panel, FLOOR) > limit)
                     write(flags, trial * n_groups + group, close)
                     s0, s1, s2, wanted = s1, s2, s3, wanted | close
         while wanted:
@@ -176,7 +176,7 @@ def _commit(
             prefetch_row(X, (group + 4) * LANES + lowest_bit(ahead), d)
             ahead &= ahead - 1
         first = group * LANES
-        close = read(flags, group) & low_bits(n - first)
+        close = read(flags, group) & low_bits(n - first, LANES)
         if not close:
             continue
         while close:

@@ -167,7 +167,7 @@ def _select(
     for i in range(len(tile)):
         for j in range(0, width, DOUBLES):
             values = load_doubles(tile, i * width + j, width - j, DOUBLES)
-            close = bits(values <= read(limits, i)) & low_bits(width - j)
+            close = bits(values <= read(limits, i)) & low_bits(width - j, DOUBLES)
             while close:
                 column = j + lowest_bit(close)
                 write(rows, count, first_row + i)

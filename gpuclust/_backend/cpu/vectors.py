@@ -272,15 +272,17 @@ def count_bits(_: Any, word: Any) -> Any:
 
 
 @primitive
-def low_bits(_: Any, count: Any) -> Any:
-    """A word with its lowest `count` bits set, for a count of at least 1."""
+def low_bits(_: Any, count: Any, lanes: Any) -> Any:
+    """The bits of the first `count` lanes of a vector, for a count of at least 1."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word = args[0].type
-        spare = call_llvm(builder, "llvm.smax.i64", word, builder.sub(word(64), args[0]), word(0))
+        spare = call_llvm(
+            builder, "llvm.smax.i64", word, builder.sub(word(64), args[0]), word(64 - lanes.literal_value)
+        )
         return builder.lshr(word(-1), spare)
 
-    return types.int64(types.int64), emit
+    return types.int64(types.int64, lanes), emit
 
 
 @primitive

@@ -24,9 +24,9 @@ STATIC_SHARED_BYTES = 6 * 1024
 TUNING: dict[str, int] = {}
 
 
-def tile_width(k: int) -> int:
+def tile_width(k: int, shared_limit: int) -> int:
     """Return how many centres the tensor cores take at a time."""
-    return 64 if k <= 64 else 128
+    return 64 if k <= 64 or shared_limit <= 2**16 else 128
 
 
 class CudaAssigner(Assigner):
@@ -35,6 +35,7 @@ class CudaAssigner(Assigner):
     def __init__(self, space: CudaSpace, k: int, on_tensor_cores: bool) -> None:
         backend, xp, n, d = space.backend, space.backend.xp, space.n, space.d
         self._space, self._k, self._frame = space, k, space.device_frame
+        self._width = tile_width(k, backend.shared_bytes)
         self._centres = centres = space.dense_alike(xp.zeros((k, d), dtype=space.dtype))
         self.verdicts = Verdicts(xp.zeros(n, dtype=np.int32), xp.zeros(n, dtype=np.float32))
         self.counts = xp.empty(32, dtype=np.int32)
@@ -81,7 +82,7 @@ class CudaAssigner(Assigner):
     def _centre_halves(self) -> Halves:
         xp, count, width = (
             self._space.backend.xp,
-            round_up(self._k, tile_width(self._k)),
+            round_up(self._k, self._width),
             round_up(self._space.d, CHUNK),
         )
         floors, slacks = xp.full(count, np.inf, dtype=np.float32), xp.empty(count, dtype=np.float32)
@@ -89,7 +90,7 @@ class CudaAssigner(Assigner):
 
     def _tensor_stages(self, centres: Halves, awake: Queue, unsettled: Queue, hard: Queue) -> list[Callable[[], None]]:
         """Screen, list the candidates of the rows in doubt, and measure those."""
-        space, backend, width = self._space, self._space.backend, tile_width(self._k)
+        space, backend, width = self._space, self._space.backend, self._width
         doubtful, candidates = self._queue(2), backend.xp.empty((space.n, CANDIDATE_SLOTS), dtype=np.int32)
         groups, stages, row_slots, shared = _plan_screen(backend.shared_bytes, centres.width // CHUNK, self._k)
         screens = [
@@ -113,7 +114,7 @@ def _plan_screen(shared_limit: int, chunks: int, k: int) -> tuple[int, int, int,
 
     Two blocks on a multiprocessor come first, so that one multiplies while the other compares.
     """
-    width = tile_width(k)
+    width = tile_width(k, shared_limit)
     steps, groups = chunks * blocks_for(k, width), TUNING.get("groups", 2)
     for blocks in (2, 1) if groups == 2 else (1,):
         for stages, row_slots in ((4, chunks), (3, chunks), (3, 3), (2, chunks), (2, 2)):

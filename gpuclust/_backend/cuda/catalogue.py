@@ -46,6 +46,7 @@ CATALOGUE = {
             *[("float", "float", METRICS[formula], False, "float") for formula in FLOAT_ACCURATE],
             *[(kind, "double", *rest, kind) for kind, *rest in product(_FLOATS, _COMPUTED, (False, True))],
             *[("float", "double", name, True, "double") for name in ("Euclidean", "Cosine")],
+            ("double", "double", "Cosine", False, "float"),
         ],
     ),
     "nearest": Entry(

@@ -141,7 +141,9 @@ class CudaSpace(Space):
 
     def assigner(self, k: int) -> Assigner:
         wide = not self.is_sparse and self.d >= TENSOR_COLUMNS
-        return CudaAssigner(self, k, wide and self.backend.tensor_cores.can_assign(self.dtype, tile_width(k)))
+        return CudaAssigner(
+            self, k, wide and self.backend.tensor_cores.can_assign(self.dtype, tile_width(k, self.backend.shared_bytes))
+        )
 
     def cluster_sums(self, k: int, weights: Array | None, levels: Levels) -> ClusterSums:
         return CudaClusterSums(self, k, weights, levels)

@@ -18,7 +18,7 @@ def queue_lengths(backend, assigner):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_tensor_cores_pass_their_self_check(backend, gpu, dtype):
-    assert all(backend.tensor_cores.can_assign(np.dtype(dtype), tile_width(k)) for k in (8, 1000))
+    assert all(backend.tensor_cores.can_assign(np.dtype(dtype), tile_width(k, backend.shared_bytes)) for k in (8, 1000))
     assert backend.tensor_cores.can_seed(np.dtype(dtype))
 
 
