@@ -1,0 +1,70 @@
+"""Start-up in a new interpreter: the import, and the first fit with an empty and a full numba cache."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..job import Job, Quality, Timed
+
+EMPTY_CACHE_SECONDS, FULL_CACHE_SECONDS = 8.0, 0.5
+FIRST_FITS = {"kmeans": "KMeans(3, random_state=0, device='cpu')"}  # Each must find three far-apart groups.
+
+# Each script prints its seconds and whether it did the right thing.
+IMPORT = """
+import json, sys, time
+start = time.perf_counter()
+import gpuclust
+print(json.dumps([time.perf_counter() - start, "cupy" not in sys.modules]))
+"""
+FIT = """
+import json, time
+import numpy as np
+import gpuclust
+groups = np.arange(3000) % 3
+X = np.random.default_rng(0).normal(size=(3000, 8)) + 100 * groups[:, None]
+start = time.perf_counter()
+labels = gpuclust.{estimator}.fit(X).labels_
+print(json.dumps([time.perf_counter() - start, len(set(zip(groups, labels))) == len(set(labels)) == 3]))
+"""
+
+
+def _run(script: str, cache: TemporaryDirectory) -> Timed:
+    variables = os.environ | {"NUMBA_CACHE_DIR": cache.name}
+    return Timed(*json.loads(subprocess.check_output([sys.executable, "-c", script], env=variables)))
+
+
+def _run_uncached(script: str, _: TemporaryDirectory) -> Timed:
+    cache = TemporaryDirectory()
+    with cache:
+        return _run(script, cache)
+
+
+def _check_fit(_: TemporaryDirectory, is_right: bool) -> Quality:
+    return Quality(wrong=int(not is_right), checked=1)
+
+
+def _check_import(cache: TemporaryDirectory, without_cupy: bool) -> Quality:
+    compiled = any(Path(cache.name).rglob("*.nbc"))
+    return Quality(wrong=compiled + (not without_cupy), checked=2)
+
+
+def _new_cache(scale: float) -> TemporaryDirectory:
+    return TemporaryDirectory()
+
+
+def jobs(device: str) -> Iterator[Job]:
+    if device != "cpu":
+        return
+    yield Job("startup/import", _new_cache, partial(_run, IMPORT), _check_import)
+    for name, estimator in FIRST_FITS.items():
+        script = FIT.format(estimator=estimator)
+        # In the second job the warm-up fills the cache.
+        cases = ("empty", _run_uncached, EMPTY_CACHE_SECONDS), ("full", _run, FULL_CACHE_SECONDS)
+        for state, run, limit in cases:
+            title = f"startup/{name}-{state}-cache"
+            yield Job(title, _new_cache, partial(run, script), _check_fit, max_seconds=limit)
