@@ -22,7 +22,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.bench
 	$(RUN) -m benchmarks
-	$(RUN) -m benchmarks --cpu-target avx2
+	$(RUN) -m benchmarks --cpu-target haswell
 	$(RUN) -m benchmarks --cpu-target generic
 	$(RUN) -m benchmarks --report
 
