@@ -19,10 +19,7 @@ __device__ __noinline__ double sparse_distance(const Rows<T>& x, int i, const Ro
   const long long few_end = swap ? y.end(j) : x.end(i), many_end = swap ? x.end(i) : y.end(j);
   double sum = 0;
   for (long long a = swap ? y.begin(j) : x.begin(i), b = swap ? x.begin(i) : y.begin(j); a < few_end; ++a) {
-    for (long long high = many_end; b < high;) {
-      const long long middle = (b + high) / 2;
-      if (many[middle] < few[a]) b = middle + 1; else high = middle;
-    }
+    b = lower_bound(many, b, many_end, few[a]);
     if (b == many_end || many[b] != few[a]) continue;
     const double u = widen(few_values[a]), v = widen(many_values[b]);
     sum = Metric::is_product ? Metric::step(sum, u, v, p) : fma(u, v, sum);
@@ -57,8 +54,10 @@ struct Distances : Tile<Sum, 8, 32, 8, 4, 128 / sizeof(Sum)> {
         const int i = i0 + Base::row(m), j = j0 + Base::column(n);
         out[m][n] = i < x.n && j < y.n ? sparse_distance<Metric>(x, i, y, j, p) : 0.0;
       });
-    } else if constexpr (Metric::is_stored) {
-      Base::for_each([&](int m, int n) { out[m][n] = widen(x.dense(x_row(Base::row(m)))[y_row(Base::column(n))]); });
+    } else if constexpr (Metric::is_stored || Metric::is_on_sphere) {
+      Base::for_each([&](int m, int n) {
+        out[m][n] = reference_distance<Metric>(x, x_row(Base::row(m)), y, y_row(Base::column(n)), p);
+      });
     } else {
       Base::template accumulate<Metric>(
           out, x.d, p, same_rows, [&](int r, int c) { return convert(x.dense(x_row(r))[c]); },

@@ -1,7 +1,8 @@
 // The arithmetic of each metric: `step` adds a column to a running sum and `finish` makes it the distance.
 //
 // The double forms are the reference, and so unfused. A metric that also has float forms says, in `least`, how
-// small the reference can be, given a float result that is the outcome of `roundings` roundings in a row.
+// small the reference can be, given a float result that is the outcome of `roundings` roundings in a row. One that
+// suits a tree names the metric that sums over the tree's points, and the `widest_sum` of a pair within a distance.
 #pragma once
 #include "common.cuh"
 
@@ -15,6 +16,9 @@ struct Formula {
   static constexpr bool is_product = false;  // Only columns that both rows have add to the sum.
   static constexpr bool is_squares = false;  // The sum is |x|^2 + |y|^2 - 2 x.y.
   static constexpr bool is_stored = false;
+  static constexpr bool is_on_sphere = false;
+  static constexpr bool is_exact_in_tree = true;  // A finished sum over the tree's points is the reference.
+  static __device__ double widest_sum(double distance, int, double) { return distance; }
   template <class Sum>
   static __device__ Sum join(Sum a, Sum b) { return a + b; }
   template <class Sum>
@@ -23,35 +27,45 @@ struct Formula {
 };
 
 struct SquaredEuclidean : Formula {
+  using InTree = SquaredEuclidean;
   static constexpr bool is_squares = true;
   static __device__ double step(double sum, double a, double b, double) { return __dadd_rn(sum, __dmul_rn(a - b, a - b)); }
   static __device__ float step(float sum, float a, float b, double) { return fmaf(a - b, a - b, sum); }
 };
 
 struct Euclidean : SquaredEuclidean {
+  using InTree = Euclidean;
+  static __device__ double widest_sum(double distance, int, double) { return distance * distance * (1 + 1e-15) + 1e-307; }
   static __device__ double finish(double sum, const Pair&) { return sqrt(sum); }
   static __device__ float finish(float sum, const Pair&) { return quick_sqrt(sum); }
 };
 
 struct Manhattan : Formula {
+  using InTree = Manhattan;
   static __device__ double step(double sum, double a, double b, double) { return sum + fabs(a - b); }
   static __device__ float step(float sum, float a, float b, double) { return sum + fabsf(a - b); }
 };
 
 struct Chebyshev : Formula {
+  using InTree = Chebyshev;
   static __device__ double step(double sum, double a, double b, double) { return fmax(sum, fabs(a - b)); }
   static __device__ float step(float sum, float a, float b, double) { return fmaxf(sum, fabsf(a - b)); }
   static __device__ float join(float a, float b) { return fmaxf(a, b); }
 };
 
 struct Minkowski : Formula {
+  using InTree = Minkowski;
   static __device__ __noinline__ double power(double x, double p) { return pow(x, p); }
   static __device__ double step(double sum, double a, double b, double p) { return sum + power(fabs(a - b), p); }
   static __device__ double finish(double sum, const Pair& pair) { return power(sum, 1 / pair.p); }
+  static __device__ double widest_sum(double distance, int, double p) { return power(distance * (1 + 1e-13), p) + 1e-307; }
 };
 
 // A row's size is its length. A zero row is at distance 1 from everything.
 struct Cosine : Formula {
+  using InTree = SquaredEuclidean;
+  static constexpr bool is_exact_in_tree = false;
+  static __device__ double widest_sum(double distance, int d, double) { return 2 * distance + (d + 8) * 2e-15; }
   static constexpr bool is_product = true;
   static __device__ double step(double sum, double a, double b, double) { return __dadd_rn(sum, __dmul_rn(a, b)); }
   static __device__ float step(float sum, float a, float b, double) { return fmaf(a, b, sum); }
@@ -81,15 +95,59 @@ struct Jaccard : Formula {
   }
 };
 
-// Row i of x already holds its distances to the rows of y.
+// Rows are (latitude, longitude), in degrees or radians, and a row's size is the cosine of its latitude.
+template <bool InDegrees>
+struct Sphere : SquaredEuclidean {
+  static constexpr bool is_on_sphere = true, is_squares = false, is_exact_in_tree = false;
+  static constexpr double PI = 3.141592653589793, HALF_TURN = InDegrees ? 180 : PI, RADIUS = InDegrees ? 6371008.8 : 1;
+
+  // A chord is shorter than its arc.
+  static __device__ double widest_sum(double distance, int, double) {
+    const double arc = distance * ((1 + 1e-14) / RADIUS) + 1e-14;
+    return arc * arc;
+  }
+
+  // The haversine formula; past a quarter turn, where it loses bits, the one for the antipode.
+  static __device__ __noinline__ double between(double north, double other_north, double east, double cosines) {
+    constexpr double PER_UNIT = PI / HALF_TURN / 2;
+    east = (east - __dmul_rn(2 * HALF_TURN, rint(east / (2 * HALF_TURN)))) * PER_UNIT;
+    const auto share = [=](double up, double across) {
+      return __dadd_rn(__dmul_rn(up, up), __dmul_rn(cosines * across, across));
+    };
+    const double near = share(sin((north - other_north) * PER_UNIT), sin(east));
+    if (near <= 0.5) return 2 * asin(sqrt(near)) * RADIUS;
+    return (PI - 2 * asin(sqrt(share(sin((north + other_north) * PER_UNIT), cos(east))))) * RADIUS;
+  }
+};
+using Haversine = Sphere<false>;
+using GreatCircle = Sphere<true>;
+
+// Row i of x already holds its distances to the rows of y. What a sparse one lacks is infinite.
 struct Precomputed : Manhattan {
   static constexpr bool is_stored = true;
 };
 
+// Returns the first place in [low, high) whose column is not below `column`.
+__device__ inline long long lower_bound(const int* columns, long long low, long long high, int column) {
+  while (low < high) {
+    const long long middle = (low + high) / 2;
+    if (columns[middle] < column) low = middle + 1; else high = middle;
+  }
+  return low;
+}
+
 // The reference distance between two dense rows, or two sparse ones, by one thread.
 template <class Metric, class T>
 __device__ double reference_distance(const Rows<T>& x, int i, const Rows<T>& y, int j, double p) {
-  if (Metric::is_stored) return widen(x.dense(i)[j]);
+  if constexpr (Metric::is_stored) {
+    if (!x.starts) return widen(x.dense(i)[j]);
+    const long long at = lower_bound(x.columns, x.begin(i), x.end(i), j);
+    return at < x.end(i) && x.columns[at] == j ? widen(x.values[at]) : infinity();
+  }
+  if constexpr (Metric::is_on_sphere) {
+    const T *a = x.dense(i), *b = y.dense(j);
+    return Metric::between(widen(a[0]), widen(b[0]), widen(a[1]) - widen(b[1]), x.sizes[i] * y.sizes[j]);
+  }
   double sum = 0;
   if (x.starts) {
     long long a = x.begin(i), b = y.begin(j);

@@ -68,3 +68,18 @@ __global__ void __launch_bounds__(256) sparse_gaps(Rows<T> x, Rows<T> centres, c
     out[i] = inside + outside;
   }
 }
+
+// An octet writes the least and the greatest of one run of 32 values. This grid must cover all `count` runs.
+template <class V>
+__global__ void __launch_bounds__(256) leaf_ranges(const V* values, long long count, V* lows, V* highs) {
+  const long long leaf = Octet::first();
+  if (leaf >= count) return;
+  const V* own = values + leaf * 32 + Octet::lane();
+  V low = min(min(own[0], own[8]), min(own[16], own[24])), high = max(max(own[0], own[8]), max(own[16], own[24]));
+#pragma unroll
+  for (int step = 4; step; step /= 2) {
+    low = min(low, __shfl_xor_sync(Octet::mask(), low, step));
+    high = max(high, __shfl_xor_sync(Octet::mask(), high, step));
+  }
+  if (Octet::lane() == 0) lows[leaf] = low, highs[leaf] = high;
+}

@@ -10,16 +10,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
-from gpuclust._backend.frame import Frame, fit_frame, sample_rows
-from gpuclust._backend.levels import Levels
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.space import Space
 
 Array: TypeAlias = Any
 """An array of the backend in use: NumPy's or CuPy's."""
@@ -29,25 +26,6 @@ Matrix: TypeAlias = Any
 
 GAIN_TIE = 1e-11
 """Seeding gains within this share of the potential are equal, so rounding never picks between them."""
-
-
-@dataclass(frozen=True)
-class Metric:
-    """A distance formula that the tile loops know by name, or one given as a host function of two blocks."""
-
-    formula: str
-    p: float = 2.0
-    host_tile: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
-
-    @property
-    def is_angular(self) -> bool:
-        """Whether the metric sees rows as unit vectors."""
-        return self.formula == "cosine"
-
-    @property
-    def is_euclidean(self) -> bool:
-        """Whether the metric grows with the Euclidean distance between *points* (see `Space`)."""
-        return self.formula in ("euclidean", "sqeuclidean", "cosine")
 
 
 class Extent(NamedTuple):
@@ -109,71 +87,6 @@ class Seeder(ABC):
         """
 
 
-class Space(ABC):
-    """Rows on a device, with the metric that compares them.
-
-    A row's *point* is the row itself, or under an angular metric the row scaled to length 1 (a zero row stays
-    zero). Centres and sums are about points.
-    """
-
-    def __init__(self, backend: Backend, matrix: Matrix, metric: Metric) -> None:
-        self.backend = backend
-        self.matrix = matrix
-        self.metric = metric
-        self.n: int = matrix.shape[0]
-        self.d: int = matrix.shape[1]
-        self.dtype: np.dtype = matrix.dtype
-        self.is_sparse: bool = sp.issparse(matrix)
-
-    def take(self, indices: Array) -> Array:
-        """Return the given rows as a dense array."""
-        if self.is_sparse:
-            return self.backend.to_device(self.matrix[self.backend.to_host(indices)].toarray())
-        return self.matrix[self.backend.to_device(indices)]
-
-    def alike(self, matrix: Matrix) -> Space:
-        """Return a space of other rows that can be compared with these."""
-        if self.is_sparse and not sp.issparse(matrix):
-            matrix = sp.csr_array(self.backend.to_host(matrix))
-        return self.backend.space(matrix, self.metric)
-
-    @cached_property
-    def frame(self) -> Frame:
-        """The coordinates in which screens round these points."""
-        if self.is_sparse:
-            return fit_frame(np.zeros((1, self.d)), self.metric.is_angular)
-        return fit_frame(self.backend.to_host(self.matrix[sample_rows(self.n)]), self.metric.is_angular)
-
-    @property
-    @abstractmethod
-    def sizes(self) -> Array:
-        """What the metric needs of each row alone: its length (cosine) or count of non-zeros (jaccard)."""
-
-    @abstractmethod
-    def pairwise(self, other: Space, dtype: np.dtype) -> Array:
-        """Return the distances from these rows to those of `other`."""
-
-    @abstractmethod
-    def nearest(self, other: Space, k: int, *, skip_self: bool = False) -> tuple[Array, Array]:
-        """Return each row's `k` nearest in `other`, in order: float64 distances and int64 indices."""
-
-    @abstractmethod
-    def squared_distances(self, centres: Array, labels: Array) -> Array:
-        """Return the float64 squared distance from each point to its own centre."""
-
-    @abstractmethod
-    def assigner(self, k: int) -> Assigner:
-        """Start labelling rows by `k` dense centres. The metric is euclidean, or cosine with no zero centre."""
-
-    @abstractmethod
-    def cluster_sums(self, k: int, weights: Array | None, levels: Levels) -> ClusterSums:
-        """Start `k` empty sums, split into the given levels."""
-
-    @abstractmethod
-    def seeder(self, first: int, weights: Array | None, fractions: np.ndarray) -> Seeder:
-        """Start from row `first`; `fractions` holds a row of uniform draws for each further seed."""
-
-
 class Backend(ABC):
     """One device."""
 
@@ -181,6 +94,10 @@ class Backend(ABC):
     """`"cpu"` or `"cuda:N"`."""
     xp: ModuleType
     """The array namespace."""
+    tree_pairs: float
+    """A search of fewer pairs than this does not repay building a tree."""
+    tree_penalty: float
+    """What a tree's visit to a leaf costs for each column, in pairs of brute force."""
 
     @abstractmethod
     def activate(self) -> AbstractContextManager[Any]:
@@ -205,3 +122,26 @@ class Backend(ABC):
     @abstractmethod
     def space(self, matrix: Matrix, metric: Metric) -> Space:
         """Prepare rows for the primitives."""
+
+    @abstractmethod
+    def each_block(self, size: int, multiple: int, task: Callable[[int, int], None]) -> None:
+        """Run array calls on `task(start, stop)`, over independent blocks whose sizes are a multiple of another."""
+
+    @abstractmethod
+    def leaf_ranges(self, values: Array) -> tuple[Array, Array]:
+        """Return the least and the greatest of each run of `tree.LEAF` values along the last axis."""
+
+    @abstractmethod
+    def union(self, parents: Array, firsts: Array, seconds: Array) -> Array:
+        """Add int32 edges to a union-find forest whose roots are the lowest rows; return which joined two trees."""
+
+    @abstractmethod
+    def flatten(self, parents: Array) -> None:
+        """Point every row of a forest at its root."""
+
+    @abstractmethod
+    def shared_counts(self, neighbors: Array) -> Array:
+        """Score each listed neighbour: 1 + the neighbours in common if it lists the row too, and otherwise 0.
+
+        Each row of the int32 `neighbors` is sorted by index.
+        """

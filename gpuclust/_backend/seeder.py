@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gpuclust._backend.protocol import GAIN_TIE, Array, Seeder, Space
+from gpuclust._backend.protocol import GAIN_TIE, Array, Seeder
+from gpuclust._backend.space import Space
 
 
 class PairwiseSeeder(Seeder):
@@ -31,6 +32,6 @@ class PairwiseSeeder(Seeder):
 
     def _squared_distances(self, indices: Array) -> Array:
         space = self._space
-        chosen = space.alike(space.matrix[space.backend.to_host(indices)])
+        chosen = space.subset(indices)
         distances = space.pairwise(chosen, np.dtype(np.float64))
         return 2 * distances if space.metric.is_angular else distances * distances

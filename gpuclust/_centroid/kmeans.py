@@ -13,7 +13,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from gpuclust._backend.protocol import Array, Metric, Space
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.protocol import Array
+from gpuclust._backend.space import Space
 from gpuclust._centroid.lloyd import Clustering, lloyd
 from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._centroid.seeding import SEEDINGS

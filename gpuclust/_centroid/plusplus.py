@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._backend.protocol import Metric
+from gpuclust._backend.metric import Metric
 from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._centroid.seeding import greedy_rows
 from gpuclust._core.checks import check_integer, check_random

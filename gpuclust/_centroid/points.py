@@ -10,7 +10,9 @@ import numpy as np
 
 from gpuclust._backend.frame import unit_rows
 from gpuclust._backend.levels import Levels, plan_levels
-from gpuclust._backend.protocol import Array, Backend, ClusterSums, Extent, Metric, Space
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.protocol import Array, Backend, ClusterSums, Extent
+from gpuclust._backend.space import Space
 from gpuclust._core.checks import check_integer
 from gpuclust._core.inputs import Input, Placed, read_weights
 from gpuclust._core.job import Cost

@@ -40,6 +40,13 @@ def check_real(value: Any, name: str, *, positive: bool = False, finite: bool = 
     return number
 
 
+def check_flag(value: Any, name: str) -> bool:
+    """Return a parameter that is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
 def check_option(value: Any, name: str, options: Collection[str]) -> str:
     """Return a parameter that is one of a few words."""
     if not (isinstance(value, str) and value in options):

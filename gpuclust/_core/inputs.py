@@ -11,7 +11,7 @@ from array_api_compat import array_namespace, is_torch_array
 from sklearn.utils import check_array
 
 from gpuclust._backend.protocol import Array, Backend, Extent, Matrix
-from gpuclust._backend.select import open_gpu
+from gpuclust._backend.select import CPU, open_gpu
 from gpuclust._core.checks import check_resolution, check_values
 from gpuclust._core.tables import as_table, column_values, table_values
 
@@ -61,6 +61,15 @@ class Input:
         check_resolution(placed.extent, self.name)
         return placed
 
+    def take(self, backend: Backend, indices: Array) -> Any:
+        """Return a copy of some rows, as `deliver` would; sparse ones stay sparse."""
+        if self.gpu is None:
+            indices = backend.to_host(indices)
+            return self.matrix[indices] if sp.issparse(self.matrix) else self.matrix.take(indices, axis=0)
+        gpu = open_gpu(self.gpu)
+        with gpu.activate():
+            return self.deliver(gpu, self.matrix[gpu.to_device(indices)])
+
     def deliver(self, backend: Backend, result: Array) -> Any:
         """Return a result where the rows came from, in the same kind of array."""
         if self.gpu is None:
@@ -100,6 +109,13 @@ def to_numpy(array: Any) -> np.ndarray:
     """Return any array as a NumPy one."""
     array = import_array(array)
     return np.asarray(array) if gpu_of(array) is None else array.get()
+
+
+def like(fitted: Any, result: np.ndarray) -> Any:
+    """Return a host result as the same kind of array, in the same place, as a fitted attribute."""
+    index = gpu_of(fitted)
+    namespace = None if import_array(fitted) is fitted else array_namespace(fitted)
+    return Input("", None, gpu=index, namespace=namespace).deliver(CPU, result)
 
 
 def read_rows(X: Any, name: str = "X") -> Input:
@@ -158,7 +174,7 @@ def _read_host_rows(array: Any, name: str) -> Matrix:
     return matrix
 
 
-def read_weights(sample_weight: Any, backend: Backend, n: int) -> Placed | None:
+def read_weights(sample_weight: Any, backend: Backend, n: int, *, signed: bool = False) -> Placed | None:
     """Return one float64 weight a row, on the device; None stands for all ones."""
     if sample_weight is None:
         return None
@@ -173,7 +189,7 @@ def read_weights(sample_weight: Any, backend: Backend, n: int) -> Placed | None:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n,)}: one weight for each row.")
     weights = backend.to_device(weights).astype(np.float64, copy=False)
     extent = check_values(backend, weights.reshape(n, 1), "sample_weight", None)
-    if float(weights.min()) < 0:
+    if not signed and float(weights.min()) < 0:
         raise ValueError(f"sample_weight is negative, first at row {int(backend.xp.argmax(weights < 0))}.")
     if extent.largest == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")

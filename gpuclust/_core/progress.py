@@ -1,6 +1,8 @@
 """Progress bars."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[range, str], Iterable[int]]
@@ -17,3 +19,14 @@ def bar(steps: range, stage: str) -> Iterable[int]:
     from tqdm.auto import tqdm  # It imports IPython's widgets where it finds them.
 
     return tqdm(steps, desc=stage)
+
+
+def counter(progress: Progress, total: int, stage: str) -> Callable[[int], None]:
+    """Return a function that advances a stage by some steps, for work that is no simple loop."""
+    steps = iter(progress(range(total), stage))
+    next(steps, None)  # A bar counts a step when it is asked for the next.
+
+    def advance(count: int) -> None:
+        deque(islice(steps, count), maxlen=0)
+
+    return advance

@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from gpuclust._backend.protocol import Backend, Space
-from gpuclust._core.checks import check_integer, check_resolution
-from gpuclust._core.inputs import Input, read_rows, to_numpy
+from gpuclust._backend.protocol import Array
+from gpuclust._backend.space import NEVER_TREE_COLUMNS, Space
+from gpuclust._backend.visits import NOBODY
+from gpuclust._core.checks import check_integer
+from gpuclust._core.inputs import Input, read_rows
 from gpuclust._core.job import Cost, run_job
-from gpuclust._metrics.definitions import define_metric, learn_parameters
+from gpuclust._metrics.definitions import define_metric
 
 
-def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean", *, device: str = "auto", **params: Any) -> Any:
+def pairwise_distances(X: Any, Y: Any = None, metric: Any = "euclidean", *, device: str = "auto", **params: Any) -> Any:
     """Compute the distance from every row of `X` to every row of `Y`.
 
     Distances come from direct differences, so they keep their accuracy at a large offset and between
@@ -28,8 +29,9 @@ def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean", *, devi
     Y : {array-like, table, sparse matrix} of shape (m, d), optional
         Defaults to `X`.
     metric : str, default="euclidean"
-        "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "correlation", "hamming"
-        or "jaccard" on either device; another of SciPy's metrics on the CPU.
+        "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "correlation", "hamming",
+        "jaccard", "haversine" (radians) or "great_circle" (degrees in, metres out) on either device; another of
+        SciPy's metrics, or a function of two rows, on the CPU.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     **params
         The metric's parameters, such as `p` for "minkowski".
@@ -54,8 +56,10 @@ def pairwise_distances(X: Any, Y: Any = None, metric: str = "euclidean", *, devi
         n_bytes=rows.shape[0] * others.shape[0] * dtype.itemsize,
         advice="Pass fewer rows at a time, or use nearest_neighbors, which stores no matrix.",
     )
-    with _compare(rows, others, metric, params, device, cost) as (space, other):
-        if space.metric.formula == "precomputed":
+    with compare(rows, others, metric, params, device, cost) as (space, other):
+        if space.metric.is_stored:
+            if space.is_sparse:
+                raise TypeError("A precomputed graph has no dense matrix of distances. Pass dense rows.")
             return rows.deliver(space.backend, space.matrix.copy())
         distances = space.pairwise(other, dtype)
         if others is rows and space.metric.is_angular:
@@ -68,13 +72,14 @@ def nearest_neighbors(
     n_neighbors: int,
     *,
     queries: Any = None,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     device: str = "auto",
     **params: Any,
 ) -> tuple[Any, Any]:
     """Find the exact nearest rows of `X`.
 
-    Neighbours are ordered by their float64 distance, and equal distances by row number.
+    Neighbours are ordered by their float64 distance, and equal distances by row number. A tree is used where the
+    rows fill few dimensions, and otherwise screened brute force.
 
     Parameters
     ----------
@@ -85,7 +90,7 @@ def nearest_neighbors(
         The rows to search for; with `metric="precomputed"`, their distances to the rows of `X`. By default,
         each row of `X` is given its nearest other rows.
     metric : str, default="euclidean"
-        As in `pairwise_distances`, or "precomputed".
+        As in `pairwise_distances`, or "precomputed" for a dense matrix or a sparse graph.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     **params
         The metric's parameters.
@@ -105,20 +110,35 @@ def nearest_neighbors(
     k = check_integer(n_neighbors, "n_neighbors")
     others = read_rows(X)
     rows = others if queries is None else read_rows(queries, "queries")
-    available = others.shape[0] - (queries is None)
-    if k > available:
-        raise ValueError(
-            f"n_neighbors={k} is more than the {available} {'other ' if queries is None else ''}rows of X."
-        )
-    cost = Cost(
-        work=rows.stored * others.shape[0],
-        n_bytes=20 * rows.shape[0] * k + 2 * (rows.stored + others.stored),
-        advice="Pass fewer queries at a time.",
-    )
-    with _compare(rows, others, metric, params, device, cost) as (space, other):
-        distances, indices = space.nearest(other, k, skip_self=queries is None)
+    check_neighbor_count(k, others, excludes_self=queries is None)
+    with compare(rows, others, metric, params, device, search_cost(rows, others, k)) as (space, other):
+        distances, indices = space.nearest_others(k) if queries is None else space.nearest(other, k)
+        check_found(space, indices)
         distances = distances.astype(_shared_dtype(rows, others), copy=False)
         return rows.deliver(space.backend, distances), rows.deliver(space.backend, indices)
+
+
+def check_neighbor_count(k: int, others: Input, *, excludes_self: bool) -> None:
+    """Refuse to look for more neighbours than there are."""
+    n = others.shape[0]
+    if k > n - excludes_self:
+        which = f"{n - 1} other rows" if excludes_self else f"{n} rows"
+        raise ValueError(f"n_neighbors={k} is more than the {which} of X (n_samples={n}).")
+
+
+def check_found(space: Space, indices: Array) -> None:
+    """Refuse a graph in which some row has fewer neighbours than were asked for."""
+    if space.metric.is_stored and space.is_sparse and int(indices.max()) == NOBODY:
+        row = int(space.backend.xp.argmax(indices[:, -1]))
+        raise ValueError(f"Row {row} of the precomputed graph has fewer than {indices.shape[1]} neighbors.")
+
+
+def search_cost(rows: Input, others: Input, kept: int = 0) -> Cost:
+    """Estimate the cost of one search, which keeps `kept` neighbours for each row."""
+    (n, d), m = rows.shape, others.shape[0]
+    by_tree = 5e3 * 2 ** min(d, 40) * n
+    index = 2 * (rows.stored + others.stored) if d > NEVER_TREE_COLUMNS else 16 * (rows.stored + others.stored)
+    return Cost(min(rows.stored * m, by_tree), 20 * n * kept + index + 64 * n, "Pass fewer rows at a time.")
 
 
 def _shared_dtype(rows: Input, others: Input) -> np.dtype:
@@ -126,24 +146,15 @@ def _shared_dtype(rows: Input, others: Input) -> np.dtype:
 
 
 @contextmanager
-def _compare(
-    rows: Input, others: Input, metric: str, params: Mapping[str, Any], device: str, cost: Cost
+def compare(
+    rows: Input, others: Input, metric: Any, params: Mapping[str, Any], device: str, cost: Cost
 ) -> Iterator[tuple[Space, Space]]:
     """Yield two inputs as comparable spaces on the active device."""
-    inputs = [rows] if others is rows else [rows, others]
     definition = define_metric(metric, params)
-    _check_shapes(rows, others, definition.name == "precomputed")
+    _check_shapes(rows, others, definition.metric.is_stored)
+    inputs = [rows] if others is rows or definition.metric.is_stored else [rows, others]
     with run_job(definition.device(device), inputs, cost) as backend:
-        placed = [each.place(backend, _shared_dtype(rows, others)) for each in inputs]
-        check_resolution(max((each.extent for each in placed), key=lambda extent: extent.largest), rows.name)
-        matrices = [each.matrix for each in placed]
-        if any(map(sp.issparse, matrices)):
-            matrices = [each if sp.issparse(each) else sp.csr_array(to_numpy(each)) for each in matrices]
-        else:
-            definition = define_metric(metric, learn_parameters(metric, params, lambda: np.vstack(matrices)))
-        spaces = [definition.space(backend, matrix) for matrix in matrices]
-        if definition.name == "precomputed":
-            _check_distances(backend, spaces[0], rows.name)
+        spaces = definition.learn(inputs).spaces(backend, inputs)
         yield spaces[0], spaces[-1]
 
 
@@ -162,9 +173,3 @@ def _check_shapes(rows: Input, others: Input, precomputed: bool) -> None:
             f"{rows.name} and {others.name} must have the same columns in the same order, got "
             f"{rows.columns} and {others.columns}."
         )
-
-
-def _check_distances(backend: Backend, space: Space, name: str) -> None:
-    if float(space.matrix.min()) < 0:
-        row = int(backend.xp.argmax(space.matrix.min(axis=1) < 0))
-        raise ValueError(f"{name} holds a negative distance, first at row {row}.")

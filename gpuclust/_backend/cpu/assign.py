@@ -63,7 +63,7 @@ class BoundedAssigner(Assigner):
         space, other = self.space, self.space.alike(centres)
         batch = max(1, int(HARD_BATCH / (space.stored / space.n + 8)))
         for rows in np.split(hard, range(batch, len(hard), batch)):
-            distances, indices = space.alike(space.matrix[rows]).nearest(other, min(2, other.n))
+            distances, indices = space.subset(rows).nearest(other, min(2, other.n))
             self.labels[rows] = indices[:, 0]
             _store_bounds(
                 rows, space.point_distances(distances) * space.frame.scale, space.frame.floor, *self.state[1:]

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import psutil
 
-from gpuclust._backend.cpu import rows
+from gpuclust._backend.cpu import forest, pool, rows, shared_neighbors
 from gpuclust._backend.cpu.space import CpuSpace
-from gpuclust._backend.protocol import Array, Backend, Extent, Matrix, Metric, Space
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.protocol import Array, Backend, Extent, Matrix
+from gpuclust._backend.space import Space
+from gpuclust._backend.tree import LEAF
 
 
 class CpuBackend(Backend):
@@ -18,6 +22,8 @@ class CpuBackend(Backend):
 
     name = "cpu"
     xp = np
+    tree_pairs = 2**22
+    tree_penalty = 6
 
     def activate(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -36,3 +42,24 @@ class CpuBackend(Backend):
 
     def space(self, matrix: Matrix, metric: Metric) -> Space:
         return CpuSpace(self, matrix, metric)
+
+    def each_block(self, size: int, multiple: int, task: Callable[[int, int], None]) -> None:
+        pool.each_block(size, multiple, task)
+
+    def leaf_ranges(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lines = np.atleast_2d(values)
+        ranges = np.empty((2, len(lines), lines.shape[1] // LEAF), values.dtype)
+        for line, lows, highs in zip(lines, *ranges, strict=True):
+            rows.leaf_ranges(line, lows, highs)
+        return ranges[0].reshape(*values.shape[:-1], -1), ranges[1].reshape(*values.shape[:-1], -1)
+
+    def union(self, parents: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        joined = np.empty(len(firsts), np.bool_)
+        forest.add_edges(parents, firsts, seconds, joined)
+        return joined
+
+    def flatten(self, parents: np.ndarray) -> None:
+        forest.flatten(parents)
+
+    def shared_counts(self, neighbors: np.ndarray) -> np.ndarray:
+        return shared_neighbors.shared_counts(neighbors)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._backend.cpu.formulas import FORMULAS, optional
+from gpuclust._backend.cpu.formulas import FORMULAS, optional, reference
 from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import aligned_empty, load, read, store_part, write
+from gpuclust._backend.cpu.memory import aligned_empty, load, read, store, store_part, write
 from gpuclust._backend.cpu.screen import (
     FLOOR,
     LANES,
@@ -20,8 +21,9 @@ from gpuclust._backend.cpu.screen import (
     screen_cycles,
 )
 from gpuclust._backend.cpu.target import PANEL_BYTES, REGISTER_BYTES
-from gpuclust._backend.cpu.tiles import Pairs, Tiles
-from gpuclust._backend.cpu.vectors import bits, count_bits, lane, low_bits, lowest_bit, splat
+from gpuclust._backend.cpu.tiles import Pairs, Tiles, Wanted
+from gpuclust._backend.cpu.vectors import bits, count_bits, lane, lane_numbers, low_bits, lowest_bit, minimum, splat
+from gpuclust._backend.cpu.visitors import outside_group
 
 if TYPE_CHECKING:
     from gpuclust._backend.cpu.space import CpuSpace
@@ -37,7 +39,7 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
     def fill(
         X: np.ndarray,
         x_sizes: np.ndarray,
-        rows: tuple[int, int],
+        rows: np.ndarray,
         Y: np.ndarray,
         y_sizes: np.ndarray,
         columns: tuple[int, int],
@@ -47,7 +49,7 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
         offset: int,
     ) -> None:
         """Columns go across the lanes, each panel ending with their sizes; four rows meet a panel at a time."""
-        d, stride, last = X.shape[1], out.shape[1], rows[1] - 1
+        d, stride, last = X.shape[1], out.shape[1], len(rows) - 1
         for j in range(columns[0], columns[1]):
             place = j - columns[0]
             at = place // lanes * lanes * (d + 1) + place % lanes
@@ -55,8 +57,9 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
                 write(panels, at + c * lanes, read(Y, j * d + c))
             write(panels, at + d * lanes, optional(y_sizes, j))
         width = columns[1] - columns[0]
-        for i in range(rows[0], rows[1], 4):
-            i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        for r in range(0, len(rows), 4):
+            i, i1 = read(rows, r), read(rows, min(r + 1, last))
+            i2, i3 = read(rows, min(r + 2, last)), read(rows, min(r + 3, last))
             for j in range(0, width, lanes):
                 s0 = s1 = s2 = s3 = splat(0.0, lanes)
                 for c in range(d):
@@ -66,9 +69,9 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
                     s2 = step(s2, splat(np.float64(read(X, i2 * d + c)), lanes), y, p)
                     s3 = step(s3, splat(np.float64(read(X, i3 * d + c)), lanes), y, p)
                 sizes = load(panels, j * (d + 1) + d * lanes, lanes)
-                for row in range(i, i3 + 1):
-                    distances = finish(s0, optional(x_sizes, row), sizes, d, p)
-                    store_part(out, (row - rows[0]) * stride + offset + j, width - j, distances)
+                for line in range(r, min(r + 4, len(rows))):
+                    distances = finish(s0, optional(x_sizes, read(rows, line)), sizes, d, p)
+                    store_part(out, line * stride + offset + j, width - j, distances)
                     s0, s1, s2 = s1, s2, s3
 
     return Kernel(fill, f"{formula} {lanes}")
@@ -127,11 +130,11 @@ class DenseTiles(Tiles):
         per_column = 40 if space.metric.formula == "minkowski" else 8 / REGISTER_BYTES
         return 1.5 + per_column * space.d
 
-    def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
         x, y = self.space, self.other
         for start in range(columns.start, columns.stop, self._span):
             span, at = (start, min(start + self._span, columns.stop)), offset + start - columns.start
-            args = x.matrix, x.sizes, (rows.start, rows.stop), y.matrix, y.sizes, span, x.metric.p
+            args = x.matrix, x.sizes, rows, y.matrix, y.sizes, span, x.metric.p
             self._kernel(*args, self._panels, out, at)
 
 
@@ -148,27 +151,21 @@ class ScreenedTiles(DenseTiles):
     def cycles(space: CpuSpace) -> float:
         return screen_cycles(space.d)
 
-    def close_pairs(self, rows: range, columns: range, limits: np.ndarray, pairs: Pairs) -> int:
+    def close_pairs(self, wanted: Wanted, columns: range, pairs: Pairs) -> Iterator[int]:
         x, y = self.space, self.other
-        bounds = np.minimum(x.point_distances(limits) * y.frame.scale + y.frame.floor, 1e19)
-        most = int(len(rows) * len(columns) * self._worthwhile_share)
-        spans = (rows.start, rows.stop), (columns.start, columns.stop)
-        scratch = self._panel, self._numbers
-        count = _candidates(self._records, y.records, x.d, *spans, bounds, most, *scratch, pairs.rows, pairs.columns)
+        bounds = np.minimum(x.point_distances(np.minimum(wanted.limits, 1e150)) * y.frame.scale + y.frame.floor, 1e19)
+        most = min(int(len(wanted.rows) * len(columns) * self._worthwhile_share), len(pairs.rows))
+        count = _candidates(
+            self._records[wanted.rows], y.records, x.d, (columns.start, columns.stop), *wanted._replace(limits=bounds),
+            most, self._panel, self._numbers, pairs.rows, pairs.columns,
+        )  # fmt: skip
         if count < 0:
-            return super().close_pairs(rows, columns, limits, pairs)
+            yield from super().close_pairs(wanted, columns, pairs)
+            return
         pair_kernel(x.metric.formula)(
-            x.matrix,
-            x.sizes,
-            y.matrix,
-            y.sizes,
-            x.metric.p,
-            pairs.rows,
-            pairs.columns,
-            count,
-            pairs.distances,
+            x.matrix, x.sizes, y.matrix, y.sizes, x.metric.p, pairs.rows, pairs.columns, count, pairs.distances
         )
-        return count
+        yield count
 
 
 @Kernel
@@ -176,32 +173,69 @@ def _candidates(
     x_records: np.ndarray,
     y_records: np.ndarray,
     d: int,
-    rows: tuple[int, int],
     columns: tuple[int, int],
+    rows: np.ndarray,
     bounds: np.ndarray,
+    row_groups: np.ndarray,
+    column_groups: np.ndarray,
     most: int,
     panel: np.ndarray,
     numbers: np.ndarray,
     out_rows: np.ndarray,
     out_columns: np.ndarray,
 ) -> Any:
-    """List the pairs that may lie within each row's bound, or return -1 if there are more than `most`."""
+    """List the wanted pairs that may lie within each row's bound, or return -1 if there are more than `most`."""
     count = 0
     for j in range(columns[0], columns[1], LANES):
-        for r in range(LANES):
-            write(numbers, r, min(j + r, columns[1] - 1))
+        store(numbers, 0, minimum(lane_numbers(LANES) + j, columns[1] - 1))
         fill_panel(panel, y_records, numbers, 0)
         present = low_bits(columns[1] - j, LANES)
-        for i in range(rows[0], rows[1], 4):
-            s0, s1, s2, s3 = four_scores(panel, x_records, d, i, rows[1])
-            for row in range(i, min(i + 4, rows[1])):
-                bound = read(bounds, row - rows[0])
+        for first in range(0, len(rows), 4):
+            s0, s1, s2, s3 = four_scores(panel, x_records, d, first, len(rows))
+            for r in range(first, min(first + 4, len(rows))):
+                bound = read(bounds, r)
                 close = present & ~bits(s0 + panel_header(panel, FLOOR) > bound * bound * (1 + 1e-6))
-                if count + count_bits(close) > most:
-                    return -1
+                if close:
+                    close &= outside_group(load(column_groups, j - columns[0], LANES), read(row_groups, r))
+                    if count + count_bits(close) > most:
+                        return -1
                 while close:
-                    write(out_rows, count, row)
+                    write(out_rows, count, read(rows, r))
                     write(out_columns, count, j + lowest_bit(close))
                     count, close = count + 1, close & (close - 1)
                 s0, s1, s2 = s1, s2, s3
     return count
+
+
+@functools.cache
+def _pair_by_pair_kernel(formula: str) -> Kernel:
+    distance = reference(formula)
+
+    def fill(
+        X: np.ndarray,
+        x_sizes: np.ndarray,
+        rows: np.ndarray,
+        Y: np.ndarray,
+        y_sizes: np.ndarray,
+        columns: tuple[int, int],
+        out: np.ndarray,
+        offset: int,
+    ) -> None:
+        for line in range(len(rows)):
+            i, at = read(rows, line), line * out.shape[1] + offset - columns[0]
+            for j in range(columns[0], columns[1]):
+                write(out, at + j, distance(X, i, read(x_sizes, i), Y, j, read(y_sizes, j), 2.0))
+
+    return Kernel(fill, formula)
+
+
+class SphereTiles(Tiles):
+    """Distances on a sphere, which are no sum over columns."""
+
+    @staticmethod
+    def cycles(space: CpuSpace) -> float:
+        return 150
+
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
+        x, y, span = self.space, self.other, (columns.start, columns.stop)
+        _pair_by_pair_kernel(x.metric.formula)(x.matrix, x.sizes, rows, y.matrix, y.sizes, span, out, offset)

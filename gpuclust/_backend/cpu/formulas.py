@@ -6,15 +6,18 @@ rows changes no sum, which is what lets sparse rows skip it.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._backend.cpu.jit import inlined
+from gpuclust._backend.cpu.jit import inlined, specialised
 from gpuclust._backend.cpu.memory import load_doubles, read
 from gpuclust._backend.cpu.target import REGISTER_BYTES
-from gpuclust._backend.cpu.vectors import absolute, fma, maximum, minimum, power, splat, sqrt, total, where
+from gpuclust._backend.cpu.vectors import absolute, fma, lane, maximum, minimum, power, splat, sqrt, total, where
+from gpuclust._backend.metric import SPHERES
 
 DOUBLES = max(4, REGISTER_BYTES // 8)
 """The lanes of a loop along one row."""
@@ -110,6 +113,42 @@ FORMULAS = {
 def optional(values: np.ndarray, i: int) -> float:
     """Return `values[i]`, where an empty array stands for all ones."""
     return read(values, i) if values.size else 1.0
+
+
+def _on_sphere(half_turn: float, radius: float) -> Callable[..., float]:
+    per_unit = math.pi / half_turn / 2
+
+    def distance(X: np.ndarray, i: int, x_size: float, Y: np.ndarray, j: int, y_size: float, p: float) -> float:
+        """The haversine formula; past a quarter turn, where it loses bits, the one for the antipode."""
+        north, other_north = np.float64(read(X, 2 * i)), np.float64(read(Y, 2 * j))
+        east = np.float64(read(X, 2 * i + 1)) - np.float64(read(Y, 2 * j + 1))
+        east = (east - 2 * half_turn * np.rint(east / (2 * half_turn))) * per_unit
+        up, across = math.sin((north - other_north) * per_unit), math.sin(east)
+        share = up * up + x_size * y_size * across * across
+        if share <= 0.5:
+            return 2 * math.asin(math.sqrt(share)) * radius
+        up, across = math.sin((north + other_north) * per_unit), math.cos(east)
+        return (math.pi - 2 * math.asin(math.sqrt(up * up + x_size * y_size * across * across))) * radius
+
+    return distance
+
+
+def _by_steps(step: Callable[..., Any], finish: Callable[..., Any]) -> Callable[..., float]:
+    def distance(X: np.ndarray, i: int, x_size: float, Y: np.ndarray, j: int, y_size: float, p: float) -> float:
+        d, running = X.shape[1], splat(0.0, 1)
+        for c in range(d):
+            running = step(
+                running, splat(np.float64(read(X, i * d + c)), 1), splat(np.float64(read(Y, j * d + c)), 1), p
+            )
+        return lane(finish(running, x_size, splat(y_size, 1), d, p), 0)
+
+    return distance
+
+
+@functools.cache
+def reference(formula: str) -> Callable[..., float]:
+    """Return the function that measures one pair of dense rows."""
+    return specialised(_on_sphere(*SPHERES[formula]) if formula in SPHERES else _by_steps(*FORMULAS[formula]), formula)
 
 
 @inlined

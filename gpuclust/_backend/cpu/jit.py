@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -25,6 +26,13 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def inlined(function: _Function) -> _Function:
     """Make a function callable from kernels, which inline it."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def specialised(function: _Function, variant: str) -> _Function:
+    """As `inlined`, for a closure. It gets a name in its module, without which no kernel that calls it is cached."""
+    function.__name__ = function.__qualname__ = f"{function.__name__}_{variant}"
+    setattr(sys.modules[function.__module__], function.__name__, function)
+    return inlined(function)
 
 
 @functools.cache

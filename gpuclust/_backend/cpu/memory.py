@@ -65,6 +65,52 @@ def write(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @primitive
+def read_shared(_: Any, array: Any, offset: Any) -> Any:
+    """One element that other threads may be writing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, array, *args)
+        return builder.load_atomic(address, "monotonic", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, types.intp), emit
+
+
+@primitive
+def write_shared(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Set one element that other threads may be using."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _element(context, builder, array, *args[:2])
+        builder.store_atomic(args[2], address, "monotonic", array.dtype.bitwidth // 8)
+
+    return types.void(array, types.intp, array.dtype), emit
+
+
+@primitive
+def swap_if(_: Any, array: Any, offset: Any, expected: Any, value: Any) -> Any:
+    """Atomically replace an integer if it is as expected; return whether it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_value(
+            builder.cmpxchg(_element(context, builder, array, *args[:2]), *args[2:], "monotonic"), 1
+        )
+
+    return types.boolean(array, types.intp, array.dtype, array.dtype), emit
+
+
+@primitive
+def lower_shared(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Atomically lower a float64. Neither may be negative, so that they order as their bits do."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word = ir.IntType(64)
+        address = builder.bitcast(_element(context, builder, array, *args[:2]), word.as_pointer())
+        builder.atomic_rmw("min", address, builder.bitcast(args[2], word), "monotonic")
+
+    return types.void(array, types.intp, types.float64), emit
+
+
+@primitive
 def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     vector = Vector(array.dtype, lanes.literal_value)
 

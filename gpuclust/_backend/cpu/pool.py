@@ -86,6 +86,11 @@ def run(
     return results
 
 
+def each_block(size: int, multiple: int, task: Callable[[int, int], None]) -> None:
+    """Run NumPy calls, which release the GIL, on blocks small enough to stay in the cache."""
+    run(split(size, 40, multiple), lambda start, stop, _: task(start, stop))
+
+
 class Stock:
     """Scratch space that is made once for each thread and reused by later runs."""
 

@@ -12,6 +12,7 @@ from gpuclust._backend.cpu.jit import Kernel, frozen
 from gpuclust._backend.cpu.memory import load_doubles, read, write
 from gpuclust._backend.cpu.vectors import absolute, greatest, maximum, minimum, splat, total, where
 from gpuclust._backend.protocol import Extent
+from gpuclust._backend.tree import LEAF
 
 SCAN_LANES = 4 * DOUBLES
 
@@ -100,3 +101,15 @@ def sparse_gaps(
                     y = np.float64(read(Y, j * d + c))
                     outside += y * y
         write(out, i, inside + outside)
+
+
+@Kernel
+def leaf_ranges(values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+    """Write the least and the greatest of each run of `LEAF` values."""
+    for leaf in range(len(lows)):
+        low = high = read(values, leaf * LEAF)
+        for at in range(1, LEAF):
+            value = read(values, leaf * LEAF + at)
+            low, high = value if value < low else low, value if value > high else high
+        write(lows, leaf, low)
+        write(highs, leaf, high)

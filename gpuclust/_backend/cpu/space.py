@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._backend.cpu import neighbors, pool, rows
+from gpuclust._backend.cpu import heaps, pool, rows
 from gpuclust._backend.cpu.dense_assign import DenseAssigner
-from gpuclust._backend.cpu.dense_tiles import DenseTiles, ScreenedTiles
+from gpuclust._backend.cpu.dense_tiles import DenseTiles, ScreenedTiles, SphereTiles
 from gpuclust._backend.cpu.jit import frozen
 from gpuclust._backend.cpu.memory import NOTHING
 from gpuclust._backend.cpu.screen import pack_records
@@ -18,9 +19,15 @@ from gpuclust._backend.cpu.sparse_assign import SparseAssigner
 from gpuclust._backend.cpu.sparse_tiles import SparseTiles
 from gpuclust._backend.cpu.sums import CpuClusterSums
 from gpuclust._backend.cpu.tiles import HostTiles, Source, StoredTiles, Tiles
+from gpuclust._backend.cpu.traverse import traverse_tiles, traverse_tree
+from gpuclust._backend.cpu.tree_search import search_tree
+from gpuclust._backend.cpu.visitors import search_graph
 from gpuclust._backend.levels import Levels
-from gpuclust._backend.protocol import Assigner, Backend, ClusterSums, Matrix, Metric, Seeder, Space
+from gpuclust._backend.metric import SPHERES, Metric
+from gpuclust._backend.protocol import Assigner, Backend, ClusterSums, Matrix, Seeder
 from gpuclust._backend.seeder import PairwiseSeeder
+from gpuclust._backend.space import Space, Traversal
+from gpuclust._backend.visits import NOBODY, Columns, Count, Nearest, Visit
 
 SCREEN_ROWS, SCREEN_COLUMNS = 16, 512
 """A search of fewer rows, or among fewer, does not repay the packing for the screen."""
@@ -64,6 +71,8 @@ class CpuSpace(Space):
 
     def _measure_rows(self) -> np.ndarray:
         formula = self.metric.formula
+        if formula in SPHERES:
+            return self.metric.latitude_cosines(np, self.matrix)
         if formula not in ("cosine", "jaccard") and not (self.is_sparse and self.metric.is_euclidean):
             return NOTHING
         values, _, starts = (
@@ -100,20 +109,40 @@ class CpuSpace(Space):
         self._source(other, screened=False).fill(out)
         return out
 
-    def nearest(self, other: Space, k: int, *, skip_self: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        screened = self.n >= SCREEN_ROWS and other.n >= SCREEN_COLUMNS
-        return neighbors.nearest(self._source(other, screened), k, skip_self)
+    def _nearest(self, other: Space, k: int, selves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        visit = Nearest(np.full((self.n, k), np.inf), np.full((self.n, k), NOBODY, np.int64), selves, k)
+        self._search(other, visit, Columns(np.arange(self.count_columns(other), dtype=np.int32)))
+        pool.run(pool.split(self.n, 40 * k), lambda start, stop, _: heaps.sort(*visit[:2], start, stop))
+        return visit.distances, visit.indices
+
+    def _search(self, other: Space, visit: Visit, columns: Columns) -> None:
+        assert isinstance(other, CpuSpace)
+        if isinstance(visit, Count):
+            visit = visit._replace(weights=frozen(NOTHING if visit.weights is None else visit.weights))
+        if self.metric.is_stored and self.is_sparse:
+            search_graph(self.csr, visit, columns)
+        elif self.searches_by_tree(other):
+            search_tree(self, other, visit, columns)
+        else:
+            self._source(other, self.n >= SCREEN_ROWS and other.n >= SCREEN_COLUMNS).search(visit, columns)
+
+    def traverse(self, floors: np.ndarray, radius: float, advance: Callable[[int], None]) -> Traversal:
+        if self.metric.suits_tree and not self.is_sparse:
+            return traverse_tree(self, floors, radius, advance)
+        return traverse_tiles(self._source(self, screened=False).new_tiles(), floors, radius, advance)
 
     def _source(self, other: Space, screened: bool) -> Source:
         assert isinstance(other, CpuSpace)
         kind: type[Tiles] = SparseTiles if self.is_sparse else DenseTiles
         if self.metric.formula in ("host", "precomputed"):
-            kind = StoredTiles if self.metric.host_tile is None else HostTiles
+            kind = StoredTiles if self.metric.is_stored else HostTiles
+        elif self.metric.formula in SPHERES:
+            kind = SphereTiles
         elif screened and self.metric.is_euclidean and not self.is_sparse:
             own = other.records
             records = own if other is self else pack_records(self.matrix, self.scales, other.frame)
             return Source(self.n, other.n, ScreenedTiles.cycles(self), lambda: ScreenedTiles(self, other, records))
-        return Source(self.n, other.n, kind.cycles(self), lambda: kind(self, other))
+        return Source(self.n, self.count_columns(other), kind.cycles(self), lambda: kind(self, other))
 
     def squared_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self.is_sparse:

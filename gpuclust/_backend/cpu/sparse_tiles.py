@@ -35,7 +35,7 @@ def _fill_kernel(formula: str) -> Kernel:
         x_columns: np.ndarray,
         x_starts: np.ndarray,
         x_sizes: np.ndarray,
-        rows: tuple[int, int],
+        rows: np.ndarray,
         y_values: np.ndarray,
         y_columns: np.ndarray,
         y_starts: np.ndarray,
@@ -54,7 +54,8 @@ def _fill_kernel(formula: str) -> Kernel:
             stop = min(first + LANES, columns[1])
             if is_product or is_squares:
                 _spread(y_values, y_columns, y_starts, first, stop, slots, panel)
-            for i in range(rows[0], rows[1]):
+            for line in range(len(rows)):
+                i = read(rows, line)
                 x_start, x_stop, x_size = read(x_starts, i), read(x_starts, i + 1), optional(x_sizes, i)
                 sums = splat(0.0, LANES)
                 for at in range(x_start, x_stop if is_product or is_squares else x_start):
@@ -67,7 +68,7 @@ def _fill_kernel(formula: str) -> Kernel:
                     if is_squares:
                         lengths = x_size * x_size + y_size * y_size
                         running = lengths - 2 * running
-                        limit = read(limits, i - rows[0])
+                        limit = read(limits, line)
                         must_merge = running <= max(CANCELLATION * lengths, limit * (1 + 1e-14 * d))
                     one = splat(0.0 if must_merge else running, 1)
                     a, b, b_stop = x_start, read(y_starts, j), read(y_starts, j + 1)
@@ -79,7 +80,7 @@ def _fill_kernel(formula: str) -> Kernel:
                         one = step(one, splat(u, 1), splat(v, 1), p)
                         a, b = a + (left <= right), b + (right <= left)
                     distance = lane(finish(one, x_size, splat(y_size, 1), d, p), 0)
-                    write(out, (i - rows[0]) * stride + offset + j - columns[0], distance)
+                    write(out, line * stride + offset + j - columns[0], distance)
             for at in range(read(y_starts, first), read(y_starts, stop)):
                 write(slots, read(y_columns, at), 0)
 
@@ -122,16 +123,16 @@ class SparseTiles(Tiles):
         merges = space.metric.formula not in ("cosine", "jaccard", "euclidean", "sqeuclidean")
         return 10 + space.matrix.nnz / space.n * (12 if merges else 0.3)
 
-    def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
         self._fill(rows, columns, np.zeros(len(rows)), out, offset)
 
-    def fill_within(self, rows: range, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
-        self._fill(rows, columns, self.space.point_distances(limits) ** 2, out, 0)
+    def fill_within(self, rows: np.ndarray, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
+        self._fill(rows, columns, self.space.point_distances(np.minimum(limits, 1e150)) ** 2, out, 0)
 
-    def _fill(self, rows: range, columns: range, squared_limits: np.ndarray, out: np.ndarray, offset: int) -> None:
+    def _fill(self, rows: np.ndarray, columns: range, squared_limits: np.ndarray, out: np.ndarray, offset: int) -> None:
         x, y = self.space, self.other
         _fill_kernel(x.metric.formula)(
-            *x.csr, x.sizes, (rows.start, rows.stop), *y.csr, y.sizes, (columns.start, columns.stop),
+            *x.csr, x.sizes, rows, *y.csr, y.sizes, (columns.start, columns.stop),
             x.metric.p, squared_limits, self._slots, self._panel, out, offset,
         )  # fmt: skip
 

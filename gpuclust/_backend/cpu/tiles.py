@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,16 +16,18 @@ import numpy as np
 from gpuclust._backend.cpu import pool
 from gpuclust._backend.cpu.formulas import DOUBLES
 from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import load_doubles, read, write
+from gpuclust._backend.cpu.memory import NOTHING, load, load_doubles, read, write
 from gpuclust._backend.cpu.vectors import bits, low_bits, lowest_bit
+from gpuclust._backend.cpu.visitors import outside_group, tile_kernels
+from gpuclust._backend.visits import Columns, Visit
 
 if TYPE_CHECKING:
     from gpuclust._backend.cpu.space import CpuSpace
 
 TILE_PAIRS = 2**18
-"""The most pairs in one tile."""
+"""The most pairs in one tile of exact distances."""
 
-BLOCK_ROWS = 128
+BLOCK_ROWS = 256
 """Rows enough to repay the transposing of the columns that they meet."""
 
 FIRST_WIDTH = 64
@@ -38,6 +40,20 @@ class Pairs(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     distances: np.ndarray
+
+    @classmethod
+    def allocate(cls, size: int) -> Pairs:
+        return cls(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+
+
+class Wanted(NamedTuple):
+    """Which pairs of a tile a search asks for: those within the row's limit, and of different groups."""
+
+    rows: np.ndarray
+    limits: np.ndarray
+    row_groups: np.ndarray
+    column_groups: np.ndarray
+    """From the tile's first column, with room to read a whole panel at any."""
 
 
 class Tiles(ABC):
@@ -52,22 +68,25 @@ class Tiles(ABC):
         """Estimate the cycles that one pair takes."""
 
     @abstractmethod
-    def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
-        """Write a tile to `out`, from its first row and from column `offset`."""
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
+        """Write the tile of some int32 rows to `out`, from its first row and from column `offset`."""
 
-    def fill_within(self, rows: range, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
+    def fill_within(self, rows: np.ndarray, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
         """As `fill`, and every distance within its row's limit is the reference's to the bit."""
         self.fill(rows, columns, out)
 
-    def close_pairs(self, rows: range, columns: range, limits: np.ndarray, pairs: Pairs) -> int:
-        """List every pair within its row's limit, and perhaps others; return how many."""
-        tile = self._tile[: len(rows) * len(columns)].reshape(len(rows), len(columns))
-        self.fill_within(rows, columns, limits, tile)
-        return _select(tile, rows.start, columns.start, limits, *pairs)
+    def close_pairs(self, wanted: Wanted, columns: range, pairs: Pairs) -> Iterator[int]:
+        """List every wanted pair, and perhaps some a little farther, in one or more lots; yield each lot's size."""
+        width = TILE_PAIRS // len(wanted.rows)
+        for first in range(0, len(columns), width):
+            part = columns[first : first + width]
+            tile = self._tile[: len(wanted.rows) * len(part)].reshape(-1, len(part))
+            self.fill_within(wanted.rows, part, wanted.limits, tile)
+            yield _select(tile, part.start, *wanted[:3], wanted.column_groups[first:], *pairs)
 
     @cached_property
     def _tile(self) -> np.ndarray:
-        return np.empty(min(TILE_PAIRS, self.space.n * self.other.n))
+        return np.empty(min(TILE_PAIRS, self.space.n * self.space.count_columns(self.other)))
 
 
 class HostTiles(Tiles):
@@ -77,29 +96,38 @@ class HostTiles(Tiles):
     def cycles(space: CpuSpace) -> float:
         return 10 + 4 * space.d
 
-    def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
         function = self.space.metric.host_tile
         assert function is not None
-        tile = function(self.space.matrix[rows.start : rows.stop], self.other.matrix[columns.start : columns.stop])
+        tile = function(self.space.matrix[rows], self.other.matrix[columns.start : columns.stop])
         out[: len(rows), offset : offset + len(columns)] = tile
 
-    def fill_within(self, rows: range, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
+    def fill_within(self, rows: np.ndarray, columns: range, limits: np.ndarray, out: np.ndarray) -> None:
         self.fill(rows, columns, out)
-        if np.isnan(out).any():
-            i, j = np.argwhere(np.isnan(out))[0]
-            raise ValueError(f"The metric is undefined (NaN) between rows {rows[i]} and {columns[j]}.")
+        if not (out >= 0).all():
+            i, j = np.argwhere(~(out >= 0))[0]
+            raise ValueError(f"The metric is undefined (NaN) or negative between rows {rows[i]} and {columns[j]}.")
 
 
 class StoredTiles(Tiles):
-    """Tiles of a precomputed matrix."""
+    """Tiles of a precomputed matrix or graph."""
 
     @staticmethod
     def cycles(space: CpuSpace) -> float:
         return 2
 
-    def fill(self, rows: range, columns: range, out: np.ndarray, offset: int = 0) -> None:
-        tile = self.space.matrix[rows.start : rows.stop, columns.start : columns.stop]
-        out[: len(rows), offset : offset + len(columns)] = tile
+    def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
+        tile = out[: len(rows), offset : offset + len(columns)]
+        if not self.space.is_sparse:
+            tile[...] = self.space.matrix[rows, columns.start : columns.stop]
+            return
+        values, numbers, starts = self.space.csr
+        tile[...] = np.inf
+        for line, i in zip(tile, rows, strict=True):
+            edges = slice(
+                *(starts[i] + np.searchsorted(numbers[starts[i] : starts[i + 1]], (columns.start, columns.stop)))
+            )
+            line[numbers[edges] - columns.start] = values[edges]
 
 
 class Source(NamedTuple):
@@ -120,24 +148,36 @@ class Source(NamedTuple):
         width = max(1, int(100 * pool.CHUNK_CYCLES / (BLOCK_ROWS * self.cycles)))
 
         def fill_block(start: int, stop: int, tiles: Tiles) -> None:
+            rows = np.arange(start, stop, dtype=np.int32)
             for first in range(0, self.m, width):
-                tiles.fill(range(start, stop), range(first, min(first + width, self.m)), out[start:stop], first)
+                tiles.fill(rows, range(first, min(first + width, self.m)), out[start:stop], first)
 
         pool.run(self._blocks(self.n), fill_block, self.new_tiles)
 
-    def search(self, limits: Callable[[range], np.ndarray], consume: Callable[[Pairs, int], None]) -> None:
-        """Hand `consume` every pair within its row's limit. Limits may shrink; one thread sees all of a row."""
+    def search(self, visit: Visit, columns: Columns) -> None:
+        """Offer a visit its pairs. One thread sees all of a row's."""
         blocks = self._blocks(TILE_PAIRS // min(self.m, TILE_PAIRS // BLOCK_ROWS))
-        spans = _column_spans(self.m, TILE_PAIRS // len(blocks[0]))
-        size = min(TILE_PAIRS, self.n * self.m)
+        height = len(blocks[0])
+        spans = _column_spans(self.m, max(TILE_PAIRS, int(pool.CHUNK_CYCLES / self.cycles)) // height)
+        want, consume = tile_kernels(type(visit))
+        floors = NOTHING if columns.floors is None else columns.floors
 
-        def search_block(start: int, stop: int, own: tuple[Tiles, Pairs]) -> None:
-            (tiles, pairs), rows = own, range(start, stop)
-            for columns in spans:
-                consume(pairs, tiles.close_pairs(rows, columns, limits(rows), pairs))
+        def search_block(start: int, stop: int, own: tuple[Tiles, Pairs, Wanted]) -> None:
+            tiles, pairs, room = own
+            for span in spans:
+                if columns.heights and span.start >= stop:
+                    continue
+                count = want(visit, start, stop, columns.groups, span.start, span.stop, *room)
+                if count == 0:
+                    return
+                wanted = Wanted(room.rows[:count], room.limits[:count], room.row_groups, room.column_groups)
+                for found in tiles.close_pairs(wanted, span, pairs):
+                    consume(visit, floors, *pairs, found)
 
-        def scratch() -> tuple[Tiles, Pairs]:
-            return self.new_tiles(), Pairs(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+        def scratch() -> tuple[Tiles, Pairs, Wanted]:
+            rows, groups = np.empty(height, np.int32), np.zeros(max(map(len, spans)) + 64, np.int32)
+            wanted = Wanted(rows, np.empty(height), np.empty_like(rows), groups)
+            return self.new_tiles(), Pairs.allocate(min(TILE_PAIRS, self.n * self.m)), wanted
 
         pool.run(blocks, search_block, scratch)
 
@@ -156,9 +196,11 @@ def _column_spans(m: int, widest: int) -> list[range]:
 @Kernel
 def _select(
     tile: np.ndarray,
-    first_row: int,
     first_column: int,
+    wanted_rows: np.ndarray,
     limits: np.ndarray,
+    row_groups: np.ndarray,
+    column_groups: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
     distances: np.ndarray,
@@ -168,9 +210,10 @@ def _select(
         for j in range(0, width, DOUBLES):
             values = load_doubles(tile, i * width + j, width - j, DOUBLES)
             close = bits(values <= read(limits, i)) & low_bits(width - j, DOUBLES)
+            close &= outside_group(load(column_groups, j, DOUBLES), read(row_groups, i))
             while close:
                 column = j + lowest_bit(close)
-                write(rows, count, first_row + i)
+                write(rows, count, read(wanted_rows, i))
                 write(columns, count, first_column + column)
                 write(distances, count, read(tile, i * width + column))
                 count, close = count + 1, close & (close - 1)

@@ -117,6 +117,7 @@ _define_operator(operator.truediv, ir.IRBuilder.fdiv, None)
 _define_comparison(operator.lt, "<")
 _define_comparison(operator.le, "<=")
 _define_comparison(operator.gt, ">")
+_define_comparison(operator.ge, ">=")
 _define_comparison(operator.ne, "!=")
 
 
@@ -267,6 +268,16 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @primitive
+def highest_bit(_: Any, word: Any) -> Any:
+    """The position of the highest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(63), builder.ctlz(args[0], ir.IntType(1)(1)))
+
+    return types.int64(types.int64), emit
+
+
+@primitive
 def count_bits(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
@@ -290,6 +301,17 @@ def as_floats(_: Any, a: Any) -> Any:
     """The bits of an int32 vector, read as float32."""
     result = Vector(types.float32, a.lanes)
     return result(a), lambda context, builder, _, args: builder.bitcast(args[0], result.llvm)
+
+
+@primitive
+def just_below(_: Any, value: Any) -> Any:
+    """The float64 before a positive one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        return builder.bitcast(builder.sub(builder.bitcast(args[0], word), word(1)), ir.DoubleType())
+
+    return types.float64(types.float64), emit
 
 
 @primitive

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,7 +13,10 @@ from gpuclust._backend.cuda.catalogue import compile_options
 from gpuclust._backend.cuda.launch import Kernel, blocks_for
 from gpuclust._backend.cuda.self_check import TensorCores
 from gpuclust._backend.cuda.space import CudaSpace
-from gpuclust._backend.protocol import Array, Backend, Extent, Matrix, Metric, Space
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.protocol import Array, Backend, Extent, Matrix
+from gpuclust._backend.space import Space
+from gpuclust._backend.tree import LEAF
 
 OLDEST_ARCHITECTURE = 75
 
@@ -23,6 +27,9 @@ class GpuUnavailableError(RuntimeError):
 
 class CudaBackend(Backend):
     """CuPy arrays and our kernels, on the caller's current stream."""
+
+    tree_pairs = 2**30
+    tree_penalty = 12
 
     def __init__(self, index: int | None) -> None:
         try:
@@ -114,3 +121,28 @@ class CudaBackend(Backend):
 
     def space(self, matrix: Matrix, metric: Metric) -> Space:
         return CudaSpace(self, matrix, metric)
+
+    def each_block(self, size: int, multiple: int, task: Callable[[int, int], None]) -> None:
+        task(0, size)
+
+    def leaf_ranges(self, values: Array) -> tuple[Array, Array]:
+        lows, highs = (
+            self.xp.empty((*values.shape[:-1], values.shape[-1] // LEAF), dtype=values.dtype) for _ in range(2)
+        )
+        kernel = self.kernel("leaf_ranges", {"f": "double", "i": "int", "u": "unsigned"}[values.dtype.kind])
+        kernel(blocks_for(lows.size, 32), 256, values, lows.size, lows, highs)
+        return lows, highs
+
+    def union(self, parents: Array, firsts: Array, seconds: Array) -> Array:
+        joined = self.xp.empty(len(firsts), dtype=np.bool_)
+        if len(firsts):
+            self.kernel("add_edges")(blocks_for(len(firsts), 256), 256, parents, firsts, seconds, len(firsts), joined)
+        return joined
+
+    def flatten(self, parents: Array) -> None:
+        self.kernel("flatten")(blocks_for(len(parents), 256), 256, parents, len(parents))
+
+    def shared_counts(self, neighbors: Array) -> Array:
+        out = self.xp.empty_like(neighbors)
+        self.kernel("shared_counts")(blocks_for(neighbors.size, 256), 256, neighbors, *neighbors.shape, out)
+        return out

@@ -1,9 +1,12 @@
 """Every kernel instantiation that can be launched. The compile gate builds exactly these."""
 
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
+
+from gpuclust._backend.metric import SPHERES, Metric
+from gpuclust._backend.visits import Visit
 
 C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 
@@ -16,6 +19,8 @@ METRICS = {
     "cosine": "Cosine",
     "hamming": "Hamming",
     "jaccard": "Jaccard",
+    "haversine": "Haversine",
+    "great_circle": "GreatCircle",
     "precomputed": "Precomputed",
 }
 
@@ -26,7 +31,11 @@ FLOAT_BOUNDED = (*FLOAT_ACCURATE, "cosine")
 """The formulas whose float32 sums can screen."""
 
 _FLOATS = tuple(C_TYPES.values())
-_COMPUTED = [name for formula, name in METRICS.items() if formula != "precomputed"]
+_SUMMED = [name for formula, name in METRICS.items() if formula != "precomputed" and formula not in SPHERES]
+_IN_TREES = [name for formula, name in METRICS.items() if Metric(formula).suits_tree]
+_SOURCES = [*product(_SUMMED, (False, True)), *((METRICS[formula], False) for formula in SPHERES)]
+"""Each metric that tiles compute, with whether the rows are sparse."""
+_VISITS = [kind.__name__ for kind in get_args(Visit)]
 _BY_TYPE = [(kind,) for kind in _FLOATS]
 
 
@@ -40,23 +49,32 @@ CATALOGUE = {
     "row_sizes": Entry("rows.cu", [*_BY_TYPE]),
     "dense_gaps": Entry("rows.cu", [*product(_FLOATS, (1, 8))]),
     "sparse_gaps": Entry("rows.cu", [*_BY_TYPE]),
+    "leaf_ranges": Entry("rows.cu", [("double",), ("int",), ("unsigned",)]),
     "pairwise": Entry(
         "pairwise.cu",
         [
             *[("float", "float", METRICS[formula], False, "float") for formula in FLOAT_ACCURATE],
-            *[(kind, "double", *rest, kind) for kind, *rest in product(_FLOATS, _COMPUTED, (False, True))],
-            *[("float", "double", name, True, "double") for name in ("Euclidean", "Cosine")],
+            *[(kind, "double", *source, kind) for kind, source in product(_FLOATS, _SOURCES)],
+            *[("float", "double", *source, "double") for source in _SOURCES],
             ("double", "double", "Cosine", False, "float"),
         ],
     ),
-    "nearest": Entry(
-        "nearest.cu",
+    "search_tiles": Entry(
+        "search.cu",
         [
-            *[("float", "float", METRICS[formula], False) for formula in FLOAT_BOUNDED],
-            *product(_FLOATS, ["double"], _COMPUTED, (False, True)),
-            *product(_FLOATS, ["double"], ["Precomputed"], [False]),
+            *product(["float"], ["float"], map(METRICS.get, FLOAT_BOUNDED), [False], _VISITS),
+            *[
+                (kind, "double", *source, visit)
+                for kind, source, visit in product(_FLOATS, [*_SOURCES, ("Precomputed", False)], _VISITS)
+            ],
         ],
     ),
+    "search_graph": Entry("search.cu", [*product(_FLOATS, _VISITS)]),
+    "search_tree": Entry("tree_search.cu", [*product(_FLOATS, _IN_TREES, _VISITS)]),
+    "traverse_step": Entry("traverse.cu", [*product(_FLOATS, METRICS.values())]),
+    "add_edges": Entry("graph.cu", [()]),
+    "flatten": Entry("graph.cu", [()]),
+    "shared_counts": Entry("graph.cu", [()]),
     "pack_rows": Entry("prepare.cu", [*_BY_TYPE]),
     "prepare_centres": Entry("prepare.cu", [*_BY_TYPE]),
     "wake_rows": Entry("prepare.cu", [()]),

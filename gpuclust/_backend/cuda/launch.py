@@ -79,7 +79,7 @@ class Kernel:
 
     def _struct_converter(self, declared: Declaration, types: dict[str, str]) -> _Converter:
         inner = {"T": types.get(declared.argument, declared.argument)} if declared.argument else {}
-        fields = struct_fields(self._source, declared.kind)
+        fields = struct_fields(self._source, types.get(declared.kind, declared.kind))
         layout = np.dtype([(f.name, np.uint64 if f.is_pointer else _DTYPES[f.kind]) for f in fields], align=True)
         plan = [(field.name, field.is_pointer, self._converter(field, inner)) for field in fields]
 

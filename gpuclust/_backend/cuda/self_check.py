@@ -14,7 +14,7 @@ import numpy as np
 from gpuclust._backend.cuda.assign import CudaAssigner
 from gpuclust._backend.cuda.seeder import CudaSeeder
 from gpuclust._backend.cuda.space import CudaSpace
-from gpuclust._backend.protocol import Metric
+from gpuclust._backend.metric import Metric
 
 if TYPE_CHECKING:
     from gpuclust._backend.cuda.backend import CudaBackend

@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuclust._backend.cuda import search
 from gpuclust._backend.cuda.assign import CudaAssigner, tile_width
-from gpuclust._backend.cuda.catalogue import C_TYPES, FLOAT_ACCURATE, FLOAT_BOUNDED, METRICS
+from gpuclust._backend.cuda.catalogue import C_TYPES, FLOAT_ACCURATE, METRICS
 from gpuclust._backend.cuda.launch import blocks_for, round_up
+from gpuclust._backend.cuda.search import TILE_COLUMNS, TILE_ROWS
 from gpuclust._backend.cuda.seeder import CudaSeeder
 from gpuclust._backend.cuda.structs import Halves, Rows
 from gpuclust._backend.cuda.sums import CudaClusterSums
 from gpuclust._backend.frame import Frame
 from gpuclust._backend.levels import Levels
-from gpuclust._backend.protocol import Array, Assigner, ClusterSums, Matrix, Metric, Seeder, Space
+from gpuclust._backend.metric import SPHERES, Metric
+from gpuclust._backend.protocol import Array, Assigner, ClusterSums, Matrix, Seeder
 from gpuclust._backend.seeder import PairwiseSeeder
+from gpuclust._backend.space import Space, Traversal
+from gpuclust._backend.visits import Columns, Visit
 
 if TYPE_CHECKING:
     from gpuclust._backend.cuda.backend import CudaBackend
 
-TILE_ROWS, TILE_COLUMNS = 64, 128
-"""The shape of a tile in `distances.cuh`."""
-
 TENSOR_COLUMNS = 8
 """With fewer columns, plain arithmetic costs no more than a tensor core's padding, and resolves far more."""
-
-SHORTEST_SLICE = 2048
-"""Few queries share out the rows that they search, in slices long enough to repay filling a list."""
 
 
 class CudaSpace(Space):
@@ -48,6 +48,8 @@ class CudaSpace(Space):
         sizes, scales = (backend.xp.empty(self.n) if wanted else None for wanted in (has_sizes, metric.is_angular))
         self.rows = Rows(*parts, sizes, scales, self.n, self.d)
         self.measure_rows()
+        if metric.formula in SPHERES:
+            self.rows = self.rows._replace(sizes=metric.latitude_cosines(backend.xp, matrix))
 
     @property
     def sizes(self) -> Array:
@@ -86,7 +88,8 @@ class CudaSpace(Space):
         smallest, largest = self.backend.extent(self.matrix)
         return largest == 0 or (smallest > 2e-12 and largest < 1e18 / math.sqrt(self.d))
 
-    def _tile_variant(self, other: CudaSpace, float_formulas: tuple[str, ...]) -> tuple[object, ...]:
+    def tile_variant(self, other: CudaSpace, float_formulas: tuple[str, ...]) -> tuple[object, ...]:
+        """Return the template arguments of `Distances`, which sums in float32 where that is safe and allowed."""
         formula = self.metric.formula
         in_float = formula in float_formulas and self._suits_float32 and other._suits_float32
         return self.kind, "float" if in_float else "double", METRICS[formula], self.is_sparse
@@ -94,37 +97,30 @@ class CudaSpace(Space):
     def pairwise(self, other: Space, dtype: np.dtype) -> Array:
         assert isinstance(other, CudaSpace)
         out = self.backend.xp.empty((self.n, other.n), dtype=dtype)
-        kernel = self.backend.kernel("pairwise", *self._tile_variant(other, FLOAT_ACCURATE), C_TYPES[out.dtype])
+        kernel = self.backend.kernel("pairwise", *self.tile_variant(other, FLOAT_ACCURATE), C_TYPES[out.dtype])
         grid = blocks_for(self.n, TILE_ROWS) * blocks_for(other.n, TILE_COLUMNS)
         kernel(grid, 256, self.rows, other.rows, self.metric.p, out)
         return out
 
-    def nearest(self, other: Space, k: int, *, skip_self: bool = False) -> tuple[Array, Array]:
+    def _nearest(self, other: Space, k: int, selves: Array) -> tuple[Array, Array]:
         assert isinstance(other, CudaSpace)
-        xp, blocks = self.backend.xp, blocks_for(self.n, TILE_ROWS)
-        wanted = min(2 * self.backend.multiprocessors // blocks, other.n // max(SHORTEST_SLICE, 8 * k))
-        span = round_up(blocks_for(other.n, max(wanted, 1)), TILE_COLUMNS)
-        slices = blocks_for(other.n, span)
-        distances = xp.full((self.n, slices * k), np.inf)
-        indices = xp.full((self.n, slices * k), np.iinfo(np.int64).max, dtype=np.int64)
-        jump = _prime_to(span // TILE_COLUMNS, blocks_for(other.n - (slices - 1) * span, TILE_COLUMNS))
-        self.backend.kernel("nearest", *self._tile_variant(other, FLOAT_BOUNDED))(
-            (blocks, slices),
-            256,
-            self.rows,
-            other.rows,
-            self.metric.p,
-            k,
-            skip_self,
-            span,
-            jump,
-            distances,
-            indices,
+        return search.nearest(self, other, k, selves)
+
+    def _search(self, other: Space, visit: Visit, columns: Columns) -> None:
+        assert isinstance(other, CudaSpace)
+        search.search(self, other, visit, columns)
+
+    def traverse(self, floors: Array, radius: float, advance: Callable[[int], None]) -> Traversal:
+        xp, n, grid = self.backend.xp, self.n, self.backend.strided_grid(self.n, 256, 4)
+        out = Traversal(xp.empty(n, dtype=np.int32), xp.empty(n), xp.full(n, -1, dtype=np.int32))
+        choices = xp.empty(2 * grid), xp.empty(2 * grid, dtype=np.int32)
+        take_row = self.backend.kernel("traverse_step", self.kind, METRICS[self.metric.formula]).bind(
+            grid, 256, self.rows, self.metric.p, floors, radius, xp.full(n, np.inf), *choices, out
         )
-        if slices == 1:
-            return distances, indices
-        order = xp.argsort(distances, axis=1, kind="stable")[:, :k]  # Slices are in index order, so ties hold.
-        return xp.take_along_axis(distances, order, axis=1), xp.take_along_axis(indices, order, axis=1)
+        for step in range(n):
+            take_row(step)
+            advance(1)
+        return out
 
     def squared_distances(self, centres: Array, labels: Array) -> Array:
         backend, xp = self.backend, self.backend.xp
@@ -153,11 +149,3 @@ class CudaSpace(Space):
             return PairwiseSeeder(self, first, weights, fractions)
         screened = self.d >= TENSOR_COLUMNS and self.backend.tensor_cores.can_seed(self.dtype)
         return CudaSeeder(self, first, weights, fractions, screened)
-
-
-def _prime_to(*counts: int) -> int:
-    """Return a stride, near the golden section of the first count, that visits every one of each count of tiles."""
-    jump = max(1, int(counts[0] * 0.618))
-    while math.gcd(jump, math.prod(counts)) != 1:
-        jump += 1
-    return jump

@@ -34,6 +34,15 @@ class Verdicts(NamedTuple):
     margins: Array
 
 
+class Tree(NamedTuple):
+    points: Array
+    rows: Array
+    boxes: Array
+    capacity: int
+    d: int
+    places: int
+
+
 class Sums(NamedTuple):
     values: Array
     rounders: Array

@@ -1,0 +1,74 @@
+"""Launches a search on a GPU: along a graph, through a tree, or over every tile."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpuclust._backend.cuda import structs
+from gpuclust._backend.cuda.catalogue import FLOAT_BOUNDED, METRICS
+from gpuclust._backend.cuda.launch import blocks_for, round_up
+from gpuclust._backend.tree import LEAF, Marks, Tree, mark_tree
+from gpuclust._backend.visits import NOBODY, Array, Columns, Nearest, Visit
+
+if TYPE_CHECKING:
+    from gpuclust._backend.cuda.space import CudaSpace
+
+TILE_ROWS, TILE_COLUMNS = 64, 128
+"""The shape of a tile in `distances.cuh`."""
+
+SHORTEST_SLICE = 2048
+"""Few queries share out the rows that they search, in slices long enough to repay filling a list."""
+
+
+def search(space: CudaSpace, other: CudaSpace, visit: Visit, columns: Columns, span: int | None = None) -> None:
+    """Offer a visit its pairs. Tiles go in slices of `span` columns, by default all of them."""
+    backend, name, p = space.backend, type(visit).__name__, space.metric.p
+    marks = Marks(columns.groups, None, columns.floors, None)
+    if space.metric.is_stored and space.is_sparse:
+        backend.kernel("search_graph", space.kind, name)(blocks_for(space.n, 8), 256, space.rows, visit, marks)
+    elif space.searches_by_tree(other):
+        own, tree = _struct(space.tree), _struct(other.tree)
+        backend.kernel("search_tree", space.kind, METRICS[space.metric.formula], name)(
+            blocks_for(own.places, 4 * LEAF), 128, space.rows, own, other.rows, tree, p, visit,
+            mark_tree(backend, other.tree, columns), *(columns.heights or (-1, -1)),
+        )  # fmt: skip
+    else:
+        m = space.count_columns(other)
+        span = span or round_up(m, TILE_COLUMNS)
+        slices = blocks_for(m, span)
+        jump = _prime_to(span // TILE_COLUMNS, blocks_for(m - (slices - 1) * span, TILE_COLUMNS))
+        backend.kernel("search_tiles", *space.tile_variant(other, FLOAT_BOUNDED), name)(
+            (blocks_for(space.n, TILE_ROWS), slices), 256, space.rows, other.rows._replace(n=m), p, visit, marks,
+            columns.heights is not None, span, jump,
+        )  # fmt: skip
+
+
+def nearest(space: CudaSpace, other: CudaSpace, k: int, selves: Array) -> tuple[Array, Array]:
+    """Return each row's `k` nearest, merging the lists of several slices if there are few rows."""
+    backend, xp, m = space.backend, space.backend.xp, space.count_columns(other)
+    wanted = min(2 * backend.multiprocessors // blocks_for(space.n, TILE_ROWS), m // max(SHORTEST_SLICE, 8 * k))
+    if space.searches_by_tree(other) or (space.metric.is_stored and space.is_sparse):
+        wanted = 1
+    span = round_up(blocks_for(m, max(wanted, 1)), TILE_COLUMNS)
+    shape = space.n, blocks_for(m, span) * k
+    distances, indices = xp.full(shape, np.inf), xp.full(shape, NOBODY, dtype=np.int64)
+    search(space, other, Nearest(distances, indices, selves, k), Columns(xp.arange(m, dtype=np.int32)), span)
+    if span >= m:
+        return distances, indices
+    order = xp.argsort(distances, axis=1, kind="stable")[:, :k]  # Slices are in index order, so ties hold.
+    return xp.take_along_axis(distances, order, axis=1), xp.take_along_axis(indices, order, axis=1)
+
+
+def _struct(tree: Tree) -> structs.Tree:
+    return structs.Tree(*tree, *tree.points.shape)
+
+
+def _prime_to(*counts: int) -> int:
+    """Return a stride, near the golden section of the first count, that visits every one of each count of tiles."""
+    jump = max(1, int(counts[0] * 0.618))
+    while math.gcd(jump, math.prod(counts)) != 1:
+        jump += 1
+    return jump

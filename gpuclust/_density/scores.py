@@ -1,0 +1,100 @@
+"""What the distances to a row's nearest neighbours say about density."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._core.checks import check_integer
+from gpuclust._core.inputs import read_rows
+from gpuclust._metrics.distances import check_found, check_neighbor_count, compare, search_cost
+
+OUTLIER_SHARE = 0.005
+"""The top of the k-distance curve that is left out, so that a few far rows cannot flatten the rest."""
+
+
+def suggest_eps(
+    X: Any, min_samples: int = 5, *, metric: Any = "euclidean", device: str = "auto", **params: Any
+) -> float:
+    """Propose an `eps` for DBSCAN, from the knee of the k-distance curve.
+
+    The curve sorts the rows by the radius at which each becomes core. Its knee is the point farthest below the
+    straight line between its ends.
+
+    Parameters
+    ----------
+    X : {array-like, table, sparse matrix} of shape (n_samples, n_features)
+    min_samples : int, default=5
+        As it will be passed to DBSCAN; at least 2.
+    metric : str or callable, default="euclidean"
+        As in `nearest_neighbors`.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    eps : float
+
+    Examples
+    --------
+    >>> from gpuclust import suggest_eps
+    >>> suggest_eps([[0], [1], [2], [3], [20], [21], [22], [60], [99]], 2)
+    1.0
+    """
+    rows, count = read_rows(X), check_integer(min_samples, "min_samples", 2)
+    if count > rows.shape[0]:
+        raise ValueError(f"min_samples={count} is more than the {rows.shape[0]} rows of X.")
+    with compare(rows, rows, metric, params, device, search_cost(rows, rows)) as (space, _):
+        xp, radii = space.backend.xp, space.core_distances(count)
+        curve = xp.sort(radii[(radii > 0) & (radii < np.inf)])
+        if len(curve) == 0:
+            raise ValueError(
+                f"No eps stands out: every row has {count} identical copies, or fewer neighbours than that. "
+                "Change min_samples."
+            )
+        curve = curve[: len(curve) - int(OUTLIER_SHARE * len(curve))]
+        line = xp.arange(len(curve)) * ((curve[-1] - curve[0]) / max(len(curve) - 1, 1))
+        return float(curve[xp.argmax(line - curve)])
+
+
+def local_outlier_factor(
+    X: Any, n_neighbors: int = 20, *, metric: Any = "euclidean", device: str = "auto", **params: Any
+) -> Any:
+    """Score how much sparser each row's neighbourhood is than its neighbours' (Breunig et al., 2000).
+
+    Parameters
+    ----------
+    X : {array-like, table, sparse matrix} of shape (n_samples, n_features)
+    n_neighbors : int, default=20
+    metric : str or callable, default="euclidean"
+        As in `nearest_neighbors`.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    scores : float64 array of shape (n_samples,)
+        Near 1 inside a cluster, and well above it for an outlier. This is minus scikit-learn's
+        `negative_outlier_factor_`. A row with more than `n_neighbors` copies counts as dense as the densest row
+        without, so that its neighbours keep finite scores.
+
+    Examples
+    --------
+    >>> from gpuclust import local_outlier_factor
+    >>> local_outlier_factor([[0], [1], [2], [10]], 1)
+    array([1., 1., 1., 8.])
+    """
+    rows, k = read_rows(X), check_integer(n_neighbors, "n_neighbors")
+    check_neighbor_count(k, rows, excludes_self=True)
+    with compare(rows, rows, metric, params, device, search_cost(rows, rows, 2 * k)) as (space, _):
+        xp, (distances, neighbors) = space.backend.xp, space.nearest_others(k)
+        check_found(space, neighbors)
+        if float(distances[:, -1].max()) == np.inf:
+            raise ValueError(f"Row {int(xp.argmax(distances[:, -1]))} has fewer than {k} finite distances.")
+        reach = xp.maximum(distances, distances[:, -1][neighbors]).mean(axis=1)
+        least = float(xp.where(reach > 0, reach, np.inf).min())
+        reach = xp.maximum(reach, least if least < np.inf else 1.0)
+        return rows.deliver(space.backend, (reach[:, None] / reach[neighbors]).mean(axis=1))
