@@ -1,8 +1,12 @@
 """Fast, exact clustering on GPUs and CPUs, behind scikit-learn's interface."""
 
 from gpuclust._backend.settings import config
+from gpuclust._centroid.farthest_first import FarthestFirst
+from gpuclust._centroid.fuzzy import FuzzyCMeans
 from gpuclust._centroid.kmeans import KMeans
+from gpuclust._centroid.minibatch import MiniBatchKMeans
 from gpuclust._centroid.plusplus import kmeans_plusplus
+from gpuclust._centroid.xmeans import XMeans
 from gpuclust._core.versions import __version__, show_versions
 from gpuclust._density.dbscan import DBSCAN
 from gpuclust._density.hdbscan import HDBSCAN
@@ -10,19 +14,34 @@ from gpuclust._density.optics import OPTICS
 from gpuclust._density.scores import local_outlier_factor, suggest_eps
 from gpuclust._density.snn import SNN
 from gpuclust._metrics.distances import nearest_neighbors, pairwise_distances
+from gpuclust._mixture.gaussian import GaussianMixture
+from gpuclust._selection.choose import KChoice, choose_k
+from gpuclust._selection.dispersion import calinski_harabasz_score, davies_bouldin_score
+from gpuclust._selection.silhouette import silhouette_samples, silhouette_score
 
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "OPTICS",
     "SNN",
+    "FarthestFirst",
+    "FuzzyCMeans",
+    "GaussianMixture",
+    "KChoice",
     "KMeans",
+    "MiniBatchKMeans",
+    "XMeans",
     "__version__",
+    "calinski_harabasz_score",
+    "choose_k",
     "config",
+    "davies_bouldin_score",
     "kmeans_plusplus",
     "local_outlier_factor",
     "nearest_neighbors",
     "pairwise_distances",
     "show_versions",
+    "silhouette_samples",
+    "silhouette_score",
     "suggest_eps",
 ]

@@ -130,15 +130,18 @@ __global__ void __launch_bounds__(256) move_sparse(Rows<T> x, const double* weig
 }
 
 // A block writes one cluster's mean and squared shift. An empty one keeps its centre, and its shift is -1.
+// With `counts`, the centre joins its cluster with that weight.
 template <class T>
 __global__ void __launch_bounds__(256) means(Sums sums, int d, double* shifts, bool to_unit_length,
-                                             const T* centres, T* moved) {
+                                             const T* centres, double* counts, T* moved) {
   const int j = blockIdx.x;
-  double divisor = sums.total(j, d, d) / sums.unit;
+  const double own = sums.total(j, d, d) / sums.unit, before = counts && own > 0 ? counts[j] : 0.0;
+  const auto total = [&](int c) { return sums.total(j, d, c) + __dmul_rn(widen(centres[(long long)j * d + c]), before); };
+  double divisor = own + before;
   if (to_unit_length && divisor > 0) {
     double squares = 0;
     for (int c = threadIdx.x; c < d; c += blockDim.x) {
-      const double mean = sums.total(j, d, c) / divisor;
+      const double mean = total(c) / divisor;
       squares += mean * mean;
     }
     divisor *= sqrt(block_sum(squares));
@@ -146,12 +149,14 @@ __global__ void __launch_bounds__(256) means(Sums sums, int d, double* shifts, b
   double shift = 0;
   for (int c = threadIdx.x; c < d; c += blockDim.x) {
     const long long at = (long long)j * d + c;
-    const double old = widen(centres[at]), mean = divisor > 0 ? sums.total(j, d, c) / divisor : old;
+    const double old = widen(centres[at]), mean = divisor > 0 ? total(c) / divisor : old;
     T rounded;
     if constexpr (sizeof(T) == 4) rounded = narrow(mean); else rounded = mean;
     moved[at] = rounded;
     shift += (widen(rounded) - old) * (widen(rounded) - old);
   }
   shift = block_sum(shift);
-  if (threadIdx.x == 0) shifts[j] = divisor > 0 ? shift : -1.0;
+  if (threadIdx.x) return;
+  shifts[j] = divisor > 0 ? shift : -1.0;
+  if (counts) counts[j] += own;
 }

@@ -2,11 +2,12 @@
 //
 // Down x Across threads each own M x N pairs. Both sides pass through shared memory, transposed, DEPTH columns at
 // a time. Double sums go in column order, as the reference does. Float sums are joined once for each DEPTH
-// columns, so their error grows with DEPTH + d / DEPTH and not with d.
+// columns, so their error grows with DEPTH + d / DEPTH and not with d. `IsTransposed` says that in memory it is the
+// rows, and not the columns, that are adjacent.
 #pragma once
 #include "common.cuh"
 
-template <class Sum, int Down, int Across, int M_, int N_, int Depth>
+template <class Sum, int Down, int Across, int M_, int N_, int Depth, bool IsTransposed = false>
 struct Tile {
   static constexpr int M = M_, N = N_, ROWS = Down * M, COLUMNS = Across * N, THREADS = Down * Across;
 
@@ -17,7 +18,8 @@ struct Tile {
   // `x(r, c)` and `y(r, c)` give column c of the tile's row r. With `same_rows`, x is as in the last call.
   template <class Metric, class X, class Y>
   static __device__ void accumulate(Sum (&sums)[M][N], int d, double p, bool same_rows, X x, Y y) {
-    __shared__ __align__(16) Sum xs[Depth][ROWS + 4], ys[Depth][COLUMNS + 4];
+    __shared__ __align__(16) Sum xs[Depth][ROWS + 4];
+    __shared__ __align__(16) decltype(y(0, 0)) ys[Depth][COLUMNS + 4];
     for_each([&](int m, int n) { sums[m][n] = 0; });
     for (int first = 0; first < d; first += Depth) {
       const int depth = min(Depth, d - first);
@@ -46,20 +48,26 @@ struct Tile {
   }
 
  private:
-  template <int Count, class Load>
-  static __device__ __forceinline__ void stage(Sum (&to)[Depth][Count + 4], int first, int depth, Load load) {
+  template <int Count, class Value, class Load>
+  static __device__ __forceinline__ void stage(Value (&to)[Depth][Count + 4], int first, int depth, Load load) {
+    if constexpr (IsTransposed) {
+#pragma unroll 4
+      for (int c = threadIdx.x / Count; c < depth; c += THREADS / Count) to[c][threadIdx.x % Count] = load(threadIdx.x % Count, first + c);
+      return;
+    }
     const int shift = 32 - __clz(depth - 1), c = threadIdx.x & ((1 << shift) - 1);
     if (c >= depth) return;
 #pragma unroll 4
     for (int r = threadIdx.x >> shift; r < Count; r += THREADS >> shift) to[c][r] = load(r, first + c);
   }
 
-  template <class Metric>
+  template <class Metric, class Value>
   static __device__ __forceinline__ void add_columns(Sum (&sums)[M][N], const Sum (&xs)[Depth][ROWS + 4],
-                                                     const Sum (&ys)[Depth][COLUMNS + 4], int depth, double p) {
+                                                     const Value (&ys)[Depth][COLUMNS + 4], int depth, double p) {
 #pragma unroll 2
     for (int c = 0; c < depth; ++c) {
-      Sum a[M], b[N];
+      Sum a[M];
+      Value b[N];
 #pragma unroll
       for (int m = 0; m < M; ++m) a[m] = xs[c][row(m)];
 #pragma unroll

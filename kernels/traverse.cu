@@ -45,3 +45,9 @@ __global__ void __launch_bounds__(256) traverse_step(Rows<T> x, double p, const 
   row = first_of_least(least, row);
   if (threadIdx.x == 0) choice_reach[step % 2 * gridDim.x + blockIdx.x] = least, choice_rows[step % 2 * gridDim.x + blockIdx.x] = row;
 }
+
+// A thread writes the reference distance from row `*from` to one row.
+template <class T, class Metric>
+__global__ void __launch_bounds__(256) distances_from(Rows<T> x, double p, const long long* from, double* out) {
+  if (const long long j = Team<1>::first(); j < x.n) out[j] = reference_distance<Metric>(x, *from, x, j, p);
+}

@@ -68,8 +68,11 @@ class ClusterSums(ABC):
         """Move the rows whose label differs from the last call's."""
 
     @abstractmethod
-    def means(self, centres: Array, *, unit: bool) -> Step:
-        """Return the means in the dtype of `centres`, scaled to length 1 if `unit`."""
+    def means(self, centres: Array, *, unit: bool, counts: Array | None = None) -> Step:
+        """Return the means in the dtype of `centres`, scaled to length 1 if `unit`.
+
+        With float64 `counts`, each centre joins its own cluster with that weight, which then grows by the cluster's.
+        """
 
 
 class Seeder(ABC):

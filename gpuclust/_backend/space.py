@@ -15,6 +15,7 @@ from gpuclust._backend.duplicates import Copies, find_copies
 from gpuclust._backend.frame import Frame, fit_frame, sample_rows
 from gpuclust._backend.levels import Levels
 from gpuclust._backend.metric import SPHERES, Metric
+from gpuclust._backend.soft import Components, Moments, SoftLabels
 from gpuclust._backend.tree import Tree, build_tree
 from gpuclust._backend.visits import NO_GROUP, NOBODY, Array, Columns, Count, Foreign, Least, Link, Visit
 
@@ -40,6 +41,17 @@ class Traversal(NamedTuple):
     ordering: Array
     reachability: Array
     predecessors: Array
+
+
+class Groups(NamedTuple):
+    """Runs of adjacent columns, as int32 arrays."""
+
+    starts: Array
+    """Where each begins, and then the end of the last."""
+    own: Array
+    """Each row's group."""
+    selves: Array
+    """The column that each row itself is, whose distance counts as zero."""
 
 
 class Space(ABC):
@@ -206,6 +218,22 @@ class Space(ABC):
         A row i that is taken lowers the reachability of each waiting row within `radius` to the greater of their
         distance and `floors[i]`, and becomes its predecessor. `advance` is told of progress, in rows.
         """
+
+    @abstractmethod
+    def distances_from(self, row: Array) -> Array:
+        """Return the float64 distances to every row from one, given as an int64 array of one element."""
+
+    @abstractmethod
+    def group_distances(self, other: Space, groups: Groups) -> tuple[Array, Array]:
+        """Return each row's summed distance to its own group, and its least mean distance to another."""
+
+    @abstractmethod
+    def soft_step(self, components: Components, weights: Array | None, given: Array | None = None) -> Moments:
+        """Share out the dense points, and sum their offsets. Float64 shares may be `given`, as (n, k), instead."""
+
+    @abstractmethod
+    def soft_labels(self, components: Components, *, with_shares: bool = False) -> SoftLabels:
+        """Share out the dense points."""
 
     @abstractmethod
     def squared_distances(self, centres: Array, labels: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust._backend.protocol import Array
 from gpuclust._centroid.points import Points
+from gpuclust._core.driver import converge
 from gpuclust._core.progress import Progress, silent
 
 
@@ -25,9 +26,10 @@ def lloyd(points: Points, centres: Array, max_iter: int, tol: float, progress: P
     """
     unit = points.space.metric.is_angular
     assigner, sums = points.space.assigner(len(centres)), points.cluster_sums(len(centres))
-    labels, n_iter = assigner.assign(centres), 0
-    for _ in progress(range(max_iter), "k-means"):
-        n_iter += 1
+    labels = assigner.assign(centres)
+
+    def iterate() -> bool:
+        nonlocal centres, labels
         sums.update(labels)
         step = sums.means(centres, unit=unit)
         if len(step.empty):
@@ -35,8 +37,9 @@ def lloyd(points: Points, centres: Array, max_iter: int, tol: float, progress: P
             step = sums.means(centres, unit=unit)
         centres = step.centres
         labels = assigner.assign(centres)
-        if step.shift <= tol:
-            break
+        return step.shift <= tol
+
+    n_iter = converge(iterate, max_iter, progress, "k-means").n_iter
     return Clustering(centres, labels, points.inertia(centres, labels), n_iter)
 
 

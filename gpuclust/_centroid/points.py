@@ -87,12 +87,22 @@ class Points:
             return self.weights
         return self.weigh((self.space.sizes > 0).astype(np.float64))
 
+    def sample(self, rows: Array) -> Points:
+        """Return some of these points, no more than there are in all, each of weight 1."""
+        space = self.space.subset(rows)
+        space.frame = self.space.frame
+        return Points(space, None, 1.0, self.levels)
+
+    def means(self, labels: Array, k: int) -> Array:
+        """Return the mean point of each of `k` clusters; zeros for an empty one."""
+        sums = self.cluster_sums(k)
+        sums.update(labels)
+        return sums.means(self.space.backend.xp.zeros((k, self.space.d), dtype=self.space.dtype), unit=False).centres
+
+    def total_weight(self) -> float:
+        return self.space.n if self.weights is None else float(self.weights.sum()) * self.weight_scale
+
     def mean_variance(self) -> float:
         """Return the weighted variance of a column, averaged over the columns."""
-        space, xp = self.space, self.space.backend.xp
-        labels = xp.zeros(space.n, dtype=np.int32)
-        sums = self.cluster_sums(1)
-        sums.update(labels)
-        mean = sums.means(xp.zeros((1, space.d), dtype=space.dtype), unit=False).centres
-        total = space.n if self.weights is None else float(self.weights.sum()) * self.weight_scale
-        return self.inertia(mean, labels) / total / space.d
+        labels = self.space.backend.xp.zeros(self.space.n, dtype=np.int32)
+        return self.inertia(self.means(labels, 1), labels) / self.total_weight() / self.space.d

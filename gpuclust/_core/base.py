@@ -9,22 +9,25 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuclust._core.checks import check_integer
 from gpuclust._core.inputs import Input, gpu_of, read_rows, to_numpy
+from gpuclust._core.progress import Progress, bar, silent
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
     """A scikit-learn clusterer that runs on a chosen device, and pickles with host arrays only."""
 
     device: str
+    verbose: int
     _is_loaded = False
 
     @contextmanager
-    def _fitting(self, X: Any) -> Iterator[Input]:
+    def _fitting(self, X: Any, *, reset: bool = True) -> Iterator[Input]:
         """Read the training rows. If the block fails or is interrupted, the estimator stays as it was."""
         before = dict(vars(self))
         try:
             rows = read_rows(X)
-            validate_data(self, X if rows.columns else rows.matrix, skip_check_array=True)
+            validate_data(self, X if rows.columns else rows.matrix, skip_check_array=True, reset=reset)
             yield rows
         except BaseException:
             self.__dict__ = before
@@ -37,6 +40,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         rows = read_rows(X)
         validate_data(self, X if rows.columns else rows.matrix, skip_check_array=True, reset=False)
         return rows
+
+    def _progress(self) -> Progress:
+        return bar if check_integer(self.verbose, "verbose", 0) else silent
 
     @property
     def _predict_device(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,18 @@ class Input:
     def stored(self) -> int:
         """The number of values held: all of them, or a sparse matrix's non-zeros."""
         return self.matrix.nnz if sp.issparse(self.matrix) else self.matrix.size
+
+    def as_type(self, dtype: np.dtype) -> Input:
+        """Return these rows in a wider type, where they are."""
+        with (CPU if self.gpu is None else open_gpu(self.gpu)).activate():
+            return replace(self, matrix=self.matrix.astype(dtype, copy=False))
+
+    def require_dense(self, user: str) -> None:
+        """Refuse a sparse matrix on behalf of a method that would have to fill it in."""
+        if sp.issparse(self.matrix):
+            raise TypeError(
+                f"{user} needs dense rows, but {self.name} is sparse. Use {self.name}.toarray(), or KMeans."
+            )
 
     def place(self, backend: Backend, dtype: np.dtype | None = None) -> Placed:
         """Move the rows to a device, optionally as a wider type, and check their values."""

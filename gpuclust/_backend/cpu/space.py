@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._backend.cpu import heaps, pool, rows
+from gpuclust._backend.cpu import heaps, pool, rows, soft
 from gpuclust._backend.cpu.dense_assign import DenseAssigner
 from gpuclust._backend.cpu.dense_tiles import DenseTiles, ScreenedTiles, SphereTiles
+from gpuclust._backend.cpu.group_distances import group_distances
 from gpuclust._backend.cpu.jit import frozen
 from gpuclust._backend.cpu.memory import NOTHING
 from gpuclust._backend.cpu.screen import pack_records
@@ -26,7 +27,8 @@ from gpuclust._backend.levels import Levels
 from gpuclust._backend.metric import SPHERES, Metric
 from gpuclust._backend.protocol import Assigner, Backend, ClusterSums, Matrix, Seeder
 from gpuclust._backend.seeder import PairwiseSeeder
-from gpuclust._backend.space import Space, Traversal
+from gpuclust._backend.soft import Components, Moments, SoftLabels
+from gpuclust._backend.space import Groups, Space, Traversal
 from gpuclust._backend.visits import NOBODY, Columns, Count, Nearest, Visit
 
 SCREEN_ROWS, SCREEN_COLUMNS = 16, 512
@@ -143,6 +145,20 @@ class CpuSpace(Space):
             records = own if other is self else pack_records(self.matrix, self.scales, other.frame)
             return Source(self.n, other.n, ScreenedTiles.cycles(self), lambda: ScreenedTiles(self, other, records))
         return Source(self.n, self.count_columns(other), kind.cycles(self), lambda: kind(self, other))
+
+    def distances_from(self, row: np.ndarray) -> np.ndarray:
+        if self.metric.is_stored:
+            return self.subset(row).pairwise(self, np.dtype(np.float64))[0]
+        return self.pairwise(self.subset(row), np.dtype(np.float64))[:, 0]
+
+    def group_distances(self, other: Space, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+        return group_distances(self._source(other, screened=False), groups)
+
+    def soft_step(self, components: Components, weights: np.ndarray | None, given: np.ndarray | None = None) -> Moments:
+        return soft.soft_step(self, components, weights, given)
+
+    def soft_labels(self, components: Components, *, with_shares: bool = False) -> SoftLabels:
+        return soft.soft_labels(self, components, with_shares)
 
     def squared_distances(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self.is_sparse:

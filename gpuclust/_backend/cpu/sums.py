@@ -72,12 +72,14 @@ class CpuClusterSums(ClusterSums):
         pool.run(parts, move, lambda: np.empty(BATCH + WORD_LANES, np.int32))
         np.copyto(self._counted, labels)
 
-    def means(self, centres: np.ndarray, *, unit: bool) -> Step:
+    def means(self, centres: np.ndarray, *, unit: bool, counts: np.ndarray | None = None) -> Step:
         moved, shifts = np.empty_like(centres), np.empty(self._k)
-        old, width = frozen(centres), self._sums.shape[3]
+        old, width, counts = frozen(centres), self._sums.shape[3], NOTHING if counts is None else counts
         pool.run(
             pool.split(self._k, self._sums.size / self._k),
-            lambda start, stop, own: _means(self._sums, self._levels.unit, unit, old, start, stop, own, moved, shifts),
+            lambda start, stop, own: _means(
+                self._sums, self._levels.unit, unit, old, counts, start, stop, own, moved, shifts
+            ),
             lambda: np.empty(width),
         )
         return Step.from_shifts(moved, shifts)
@@ -151,6 +153,7 @@ def _means(
     unit: float,
     to_unit_length: bool,
     centres: np.ndarray,
+    counts: np.ndarray,
     start: int,
     stop: int,
     totals: np.ndarray,
@@ -169,7 +172,14 @@ def _means(
                     exact = exact + load(sums, ((copy * k + j) * n_levels + level) * width + c, DOUBLES)
                 running = running + exact
             store(totals, c, running)
-        divisor = weight = read(totals, d) / unit
+        weight = read(totals, d) / unit
+        if counts.size and weight > 0:
+            for c in range(0, d, DOUBLES):
+                old = load_doubles(centres, j * d + c, d - c, DOUBLES)
+                store(totals, c, load(totals, c, DOUBLES) + old * read(counts, j))
+            weight += read(counts, j)
+            write(counts, j, weight)
+        divisor = weight
         if to_unit_length and weight > 0:
             squares = splat(0.0, DOUBLES)
             for c in range(0, d, DOUBLES):

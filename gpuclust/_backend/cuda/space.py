@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpuclust._backend.cuda import search
+from gpuclust._backend.cuda import search, soft
 from gpuclust._backend.cuda.assign import CudaAssigner, tile_width
 from gpuclust._backend.cuda.catalogue import C_TYPES, FLOAT_ACCURATE, METRICS
 from gpuclust._backend.cuda.launch import blocks_for, round_up
@@ -22,7 +22,8 @@ from gpuclust._backend.levels import Levels
 from gpuclust._backend.metric import SPHERES, Metric
 from gpuclust._backend.protocol import Array, Assigner, ClusterSums, Matrix, Seeder
 from gpuclust._backend.seeder import PairwiseSeeder
-from gpuclust._backend.space import Space, Traversal
+from gpuclust._backend.soft import Components, Moments, SoftLabels
+from gpuclust._backend.space import Groups, Space, Traversal
 from gpuclust._backend.visits import Columns, Visit
 
 if TYPE_CHECKING:
@@ -121,6 +122,35 @@ class CudaSpace(Space):
             take_row(step)
             advance(1)
         return out
+
+    def distances_from(self, row: Array) -> Array:
+        out, kernel = (
+            self.backend.xp.empty(self.n),
+            self.backend.kernel("distances_from", self.kind, METRICS[self.metric.formula]),
+        )
+        kernel(blocks_for(self.n, 256), 256, self.rows, self.metric.p, row, out)
+        return out
+
+    def group_distances(self, other: Space, groups: Groups) -> tuple[Array, Array]:
+        assert isinstance(other, CudaSpace)
+        own, nearest, columns = self.backend.xp.empty(self.n), self.backend.xp.empty(self.n), self.count_columns(other)
+        self.backend.kernel("group_distances", *self.tile_variant(other, FLOAT_ACCURATE))(
+            blocks_for(self.n, TILE_ROWS),
+            256,
+            self.rows,
+            other.rows._replace(n=columns),
+            self.metric.p,
+            groups,
+            own,
+            nearest,
+        )
+        return own, nearest
+
+    def soft_step(self, components: Components, weights: Array | None, given: Array | None = None) -> Moments:
+        return soft.soft_step(self, components, weights, given)
+
+    def soft_labels(self, components: Components, *, with_shares: bool = False) -> SoftLabels:
+        return soft.soft_labels(self, components, with_shares)
 
     def squared_distances(self, centres: Array, labels: Array) -> Array:
         backend, xp = self.backend, self.backend.xp

@@ -37,7 +37,7 @@ class CudaClusterSums(ClusterSums):
     def update(self, labels: Array) -> None:
         self._move(labels)
 
-    def means(self, centres: Array, *, unit: bool) -> Step:
+    def means(self, centres: Array, *, unit: bool, counts: Array | None = None) -> Step:
         moved = self._xp.empty(centres.shape, dtype=centres.dtype)
-        self._means(unit, centres, moved)
+        self._means(unit, centres, counts, moved)
         return Step.from_shifts(moved, self._shifts.get())

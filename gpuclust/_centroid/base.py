@@ -1,0 +1,181 @@
+"""What the estimators with cluster centres share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from gpuclust._backend.metric import Metric
+from gpuclust._backend.protocol import Array
+from gpuclust._backend.space import Space
+from gpuclust._centroid.points import Points, centre_cost
+from gpuclust._centroid.seeding import SEEDINGS
+from gpuclust._core.base import Clusterer
+from gpuclust._core.checks import check_integer, check_option
+from gpuclust._core.inputs import Input, read_rows, read_weights, to_numpy
+from gpuclust._core.job import Cost, run_job
+from gpuclust._core.progress import Progress
+
+TYPICAL_PASSES = 20
+"""How often a fit compares the rows with the centres, for choosing a device."""
+
+
+class CentreClusterer(Clusterer):
+    """A clusterer that labels each row by the nearest of `cluster_centers_`."""
+
+    metric: str
+    cluster_centers_: Any
+    labels_: Any
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Cluster the rows of `X` and return their labels."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def predict(self, X: Any) -> Any:
+        """Return the index of each row's nearest centre."""
+        rows = self._read_new_rows(X)
+        with self._beside_centres(rows) as (space, centres):
+            return rows.deliver(space.backend, space.assigner(len(centres)).assign(centres))
+
+    @contextmanager
+    def _training_points(
+        self, rows: Input, sample_weight: Any, cost: Cost, device: str | None = None
+    ) -> Iterator[Points]:
+        """Yield the weighted training rows on the chosen device."""
+        metric = self._checked_metric()
+        with run_job(device or self.device, [rows], cost) as backend:
+            points = Points.read(backend, rows, sample_weight, metric)
+            _check_directions(points)
+            yield points
+        self.device_ = backend.name
+
+    @contextmanager
+    def _beside_centres(self, rows: Input, cost: Cost | None = None) -> Iterator[tuple[Space, Array]]:
+        """Yield new rows and the centres on one device, in a type that holds both exactly."""
+        centres = read_rows(self.cluster_centers_, "cluster_centers_")
+        if centres.shape[1] != rows.shape[1]:
+            raise ValueError(f"X has {rows.shape[1]} features, but cluster_centers_ has {centres.shape[1]}.")
+        dtype = np.promote_types(rows.matrix.dtype, centres.matrix.dtype)
+        with run_job(self._predict_device, [rows], cost or centre_cost(rows, centres.shape[0], 1)) as backend:
+            space = backend.space(rows.place(backend, dtype).matrix, self._checked_metric())
+            placed = centres.place(backend, dtype).matrix
+            _check_centre_directions(space, placed, "cluster_centers_")
+            yield space, placed
+
+    def _checked_metric(self) -> Metric:
+        name = check_option(self.metric, "metric", ("euclidean", "l2", "cosine"))
+        return Metric("cosine" if name == "cosine" else "euclidean")
+
+
+class SeededClusterer(CentreClusterer):
+    """One that takes `n_clusters`, `init` and `n_init` as KMeans does."""
+
+    n_clusters: int
+    init: Any
+    n_init: int | str
+
+    def _checked_n_init(self, random_starts: int = 10) -> int:
+        is_named = isinstance(self.init, str)
+        if is_named or self.init is None or np.isscalar(self.init):
+            check_option(self.init, "init", SEEDINGS)
+        if isinstance(self.n_init, str):
+            check_option(self.n_init, "n_init, unless an integer,", ("auto",))
+            return random_starts if callable(self.init) or (is_named and self.init == "random") else 1
+        n_init = check_integer(self.n_init, "n_init")
+        if is_named or callable(self.init) or n_init == 1:
+            return n_init
+        warnings.warn(
+            "Explicit initial center position passed: performing only one init in "
+            f"{type(self).__name__} instead of n_init={n_init}.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+        return 1
+
+    def _seed(self, X: Any, points: Points, random: np.random.RandomState, progress: Progress) -> Array:
+        space, k = points.space, int(self.n_clusters)
+        if isinstance(self.init, str):
+            return SEEDINGS[self.init](points, k, random, progress)
+        given = self.init
+        if callable(given):
+            given = given(X if read_rows(X).gpu is not None else _host_matrix(space), k, random_state=random)
+        centres = read_rows(given.toarray() if sp.issparse(given) else given, "init")
+        for axis, (what, size) in enumerate([("number of clusters", k), ("number of features of the data", space.d)]):
+            if centres.shape[axis] != size:
+                raise ValueError(f"The shape of the initial centers {centres.shape} does not match the {what} {size}.")
+        placed = centres.place(space.backend)
+        if placed.extent.largest > float(np.finfo(space.dtype).max):
+            raise ValueError(f"init holds a value too large for {space.dtype}, the type of X.")
+        _check_centre_directions(space, placed.matrix, "init")
+        return points.as_centres(placed.matrix)
+
+
+class CentreTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CentreClusterer):
+    """One of the k-means family, which takes sparse rows and measures new ones against its centres."""
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Cluster the rows of `X` and return their distances to the centres."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """Return the distance, in `metric`, from each row to every centre."""
+        rows = self._read_new_rows(X)
+        n_bytes = rows.shape[0] * self._n_features_out * rows.matrix.dtype.itemsize
+        cost = Cost(rows.stored * self._n_features_out, n_bytes, "Pass fewer rows at a time, or use predict.")
+        with self._beside_centres(rows, cost) as (space, centres):
+            return rows.deliver(space.backend, space.pairwise(space.alike(centres), rows.matrix.dtype))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the inertia of `X` under the fitted centres."""
+        with self._beside_centres(self._read_new_rows(X)) as (space, centres):
+            weights = read_weights(sample_weight, space.backend, space.n)
+            distances = space.squared_distances(centres, space.assigner(len(centres)).assign(centres))
+            return -float((distances if weights is None else distances * weights.matrix).sum())
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.cluster_centers_.shape[0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _host_matrix(space: Space) -> Any:
+    return space.matrix if space.is_sparse else to_numpy(space.matrix)
+
+
+def _check_directions(points: Points) -> None:
+    if points.space.metric.is_angular and float(points.weigh(points.space.sizes).max()) == 0:
+        raise ValueError("With metric='cosine', X needs a row with a direction, but all weighted rows are zero.")
+
+
+def _check_centre_directions(space: Space, centres: Array, name: str) -> None:
+    """The screens take every centre for a unit vector. A row whose squares underflow has no length either."""
+    if space.metric.is_angular and float(space.backend.space(centres, space.metric).sizes.min()) == 0:
+        raise ValueError(f"With metric='cosine', every row of {name} needs a direction, but one has length 0.")
+
+
+def warn_if_fewer_clusters(space: Space, labels: Array, k: int) -> None:
+    """Warn, as scikit-learn does, if some centre is no row's nearest."""
+    xp = space.backend.xp
+    is_used = xp.zeros(k, dtype=np.bool_)
+    is_used[labels] = True
+    used = int(xp.count_nonzero(is_used))
+    if used < k:
+        warnings.warn(
+            f"Number of distinct clusters ({used}) found smaller than n_clusters ({k}). Possibly due to "
+            "duplicate points in X.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,135 @@
+"""Farthest-first traversal."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from gpuclust._backend.protocol import Array
+from gpuclust._backend.space import Space
+from gpuclust._centroid.base import warn_if_fewer_clusters
+from gpuclust._centroid.points import check_cluster_count
+from gpuclust._core.checks import check_integer, check_random
+from gpuclust._core.inputs import import_array
+from gpuclust._core.job import Cost
+from gpuclust._core.progress import Progress
+from gpuclust._metrics.base import MetricClusterer
+
+
+def farthest_first(space: Space, k: int, first: int, progress: Progress) -> Array:
+    """Choose rows one by one, each the first of those farthest from all chosen so far (Gonzalez, 1985)."""
+    xp = space.backend.xp
+    rows, closest = xp.full(k, first, dtype=np.int64), xp.full(space.n, np.inf)
+    for step in progress(range(1, k), "farthest-first"):
+        last = rows[step - 1 : step]
+        xp.minimum(closest, space.distances_from(last), out=closest)
+        closest[last] = -1
+        rows[step] = closest.argmax()
+    return rows
+
+
+def nearest_centres(space: Space, centres: Space, rows: Array) -> tuple[Array, Array]:
+    """Return each row's distance to its nearest centre, and that centre. Stored distances name theirs by `rows`."""
+    if space.metric.is_stored:
+        space = space.alike(space.backend.xp.take(space.matrix, rows, axis=1))
+    distances, labels = space.nearest(centres, 1)
+    return distances[:, 0], labels[:, 0].astype(np.int32)
+
+
+class FarthestFirst(MetricClusterer):
+    """Greedy k-centre: each new centre is the row farthest from the centres so far.
+
+    Under a true metric, the greatest distance from a row to its centre is at most twice the least possible. It takes
+    one pass for each centre, and picks outliers first.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : str or callable, default="euclidean"
+        As in `pairwise_distances`, or "precomputed" for a dense square matrix.
+    metric_params : dict, optional
+    first : int, optional
+        The row number of the first centre; by default a random one.
+    n_jobs : int, optional
+        The most CPU threads to use; by default, all.
+    verbose : int, default=0
+        Above 0, show progress bars.
+    random_state : int or RandomState, optional
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+
+    Attributes
+    ----------
+    center_indices_ : array of shape (n_clusters,)
+        The rows chosen, in order.
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    labels_ : int32 array of shape (n_samples,)
+    radius_ : float
+        The greatest distance from a row to its centre.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+    device_ : str
+
+    Examples
+    --------
+    >>> from gpuclust import FarthestFirst
+    >>> model = FarthestFirst(3, first=0).fit([[0], [1], [5], [9], [10]])
+    >>> model.center_indices_, model.radius_
+    (array([0, 4, 2]), 1.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        first: int | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.first = first
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose centres among the rows of `X`."""
+        with self._fitting(X) as rows:
+            n, k, random = rows.shape[0], check_cluster_count(self.n_clusters, rows), check_random(self.random_state)
+            first = int(random.randint(n)) if self.first is None else check_integer(self.first, "first", 0)
+            if first >= n:
+                raise ValueError(f"first={first} is no row number: X has {n} rows.")
+            if self.metric == "precomputed":
+                rows.require_dense("FarthestFirst with precomputed distances")
+            cost = Cost(40.0 * rows.stored * k, 48 * n + 16 * k * rows.shape[1], "Use fewer rows or clusters.")
+            with self._training_space(rows, cost) as space:
+                backend, chosen = space.backend, farthest_first(space, k, first, self._progress())
+                distances, labels = nearest_centres(space, space.subset(chosen), chosen)
+                warn_if_fewer_clusters(space, labels, k)
+                centres = rows.take(backend, chosen)
+                self.cluster_centers_ = centres.toarray() if space.is_sparse else centres
+                self.center_indices_, self.labels_ = rows.deliver(backend, chosen), rows.deliver(backend, labels)
+                self.radius_ = float(distances.max())
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's nearest centre. With "precomputed", `X` holds its distances to the training rows."""
+        rows = self._read_new_rows(X)
+        if self.metric == "precomputed":
+            rows.require_dense("FarthestFirst with precomputed distances")
+        with self._beside(rows, self.cluster_centers_) as (space, centres):
+            chosen = space.backend.to_device(import_array(self.center_indices_))
+            return rows.deliver(space.backend, nearest_centres(space, centres, chosen)[1])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric != "precomputed"
+        return tags

@@ -1,0 +1,50 @@
+"""Reads the labels of a clustering that is to be scored."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from gpuclust._core.checks import check_flag
+from gpuclust._core.inputs import to_numpy
+
+
+class Partition(NamedTuple):
+    """On the host."""
+
+    rows: np.ndarray
+    """The rows that count."""
+    codes: np.ndarray
+    """Their clusters, as int32 from 0."""
+    sizes: np.ndarray
+
+
+def read_labels(labels: Any, n: int) -> np.ndarray:
+    """Return one label of any type for each row."""
+    series = nw.from_native(labels, series_only=True, pass_through=True)
+    values = series.to_numpy() if isinstance(series, nw.Series) else to_numpy(labels)
+    values = values[:, 0] if values.shape == (n, 1) else values
+    if values.shape != (n,):
+        raise ValueError(f"labels must hold one label for each of the {n} rows of X; its shape is {values.shape}.")
+    is_missing = series.is_null().to_numpy() if isinstance(series, nw.Series) else np.zeros(n, np.bool_)
+    if not is_missing.any() and values.dtype.kind in "fO":
+        is_missing = (values != values) | np.equal(values, np.array(None))
+    if is_missing.any():
+        raise ValueError(f"labels has a missing value (NaN), first at row {is_missing.argmax()}.")
+    return values
+
+
+def partition(labels: np.ndarray, ignore_noise: bool, rows: np.ndarray | None = None) -> Partition:
+    """Number the clusters of some rows, by default all. A score needs two clusters, and a row that is not alone."""
+    rows = np.arange(len(labels)) if rows is None else rows
+    if check_flag(ignore_noise, "ignore_noise") and labels.dtype.kind in "ifO":
+        rows = rows[labels[rows] != -1]
+    _, codes, sizes = np.unique(labels[rows], return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(rows):
+        raise ValueError(
+            f"Number of labels is {len(sizes)}. Valid values are 2 to n_samples - 1 (inclusive), with "
+            f"n_samples={len(rows)}{' that are not noise' if ignore_noise else ''}."
+        )
+    return Partition(rows, codes.astype(np.int32), sizes)
