@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from gpuclust._backend.duplicates import Copies
 from gpuclust._backend.select import CPU
 from gpuclust._backend.space import Space
 from gpuclust._backend.visits import NOBODY
@@ -34,7 +35,7 @@ def reachability_tree(space: Space, min_samples: int, alpha: float, missing: flo
 
     `missing` is the core distance of a graph's row that has too few edges.
     """
-    backend, copies = space.backend, space.copies_beyond(min_samples)
+    backend, copies = space.backend, space.copies_beyond(max(min_samples, 2))
     if copies is not None:  # A copy past the first `min_samples` changes no core distance, and lies where they do.
         space = space.subset(copies.kept)
     cores = space.core_distances(min_samples)
@@ -47,13 +48,22 @@ def reachability_tree(space: Space, min_samples: int, alpha: float, missing: flo
         cores[cores == np.inf] = missing
     edges = Edges(*map(backend.to_host, spanning_tree(space, cores * alpha, progress)))
     if copies is not None:
-        kept, places, firsts = map(backend.to_host, copies)
-        dropped = np.flatnonzero(places < 0).astype(np.int32)
-        rest = Edges(dropped, firsts[dropped], backend.to_host(cores)[places[firsts[dropped]]] * alpha)
-        edges = Edges(
-            *map(np.concatenate, zip((kept[edges.firsts], kept[edges.seconds], edges.weights), rest, strict=True))
-        )
+        edges = _with_copies(edges, Copies(*map(backend.to_host, copies)))
     return edges._replace(weights=edges.weights / alpha)
+
+
+def _with_copies(edges: Edges, copies: Copies) -> Edges:
+    """Join each dropped row to its first copy, by that one's lightest edge: not every metric puts copies at 0."""
+    kept, places, firsts = copies
+    lightest = np.full(len(kept), np.inf)
+    for ends in (edges.firsts, edges.seconds):
+        np.minimum.at(lightest, ends, edges.weights)
+    dropped = np.flatnonzero(places < 0).astype(np.int32)
+    return Edges(
+        np.concatenate([kept[edges.firsts], dropped]),
+        np.concatenate([kept[edges.seconds], firsts[dropped]]),
+        np.concatenate([edges.weights, lightest[places[firsts[dropped]]]]),
+    )
 
 
 class HDBSCAN(DensityClusterer):
