@@ -14,6 +14,7 @@ import pytest
 
 from gpuclust._backend import select
 from gpuclust._backend.cpu import pool
+from tests.support import forced_route
 
 TARGETS = ("cpu", "emulated", "cuda")
 
@@ -110,6 +111,13 @@ def emulator(device, monkeypatch):
 
     monkeypatch.setattr(select, "_try_gpu", _backend_cache())
     return emulator
+
+
+@pytest.fixture(params=["tree", "tiles"])
+def route(request):
+    """Sends every search that can go either way through a tree, or through tiles."""
+    with forced_route(request.param):
+        yield request.param
 
 
 @pytest.fixture

@@ -19,6 +19,19 @@ def sparse(n, d, dtype=np.float64, density=0.2, seed=0):
     return sp.csr_array((rng.standard_normal((n, d)) * (rng.random((n, d)) < density)).astype(dtype))
 
 
+def graph(distances, is_stored):
+    """Return the chosen distances as a sparse graph, zeros included."""
+    return sp.csr_array((distances[is_stored], np.nonzero(is_stored)), shape=distances.shape)
+
+
+def uneven_blobs(n, d, dtype=np.float64, seed=0):
+    """Return five clusters of unequal spread, and a tenth of the rows as noise, shuffled."""
+    rng = np.random.default_rng(seed)
+    which = rng.integers(5, size=n)
+    X = rng.uniform(-9, 9, (5, d))[which] + rng.uniform(0.2, 1, (5, 1))[which] * rng.standard_normal((n, d))
+    return np.where(rng.random((n, 1)) < 0.1, rng.uniform(-12, 12, (n, d)), X).astype(dtype)
+
+
 def _near_duplicates(rng, n, d, dtype):
     originals = rng.standard_normal((7, d))[rng.integers(7, size=n)]
     return originals * (1 + np.finfo(dtype).eps * rng.integers(-3, 4, (n, d)))

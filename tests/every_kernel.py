@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclust
 from tests import datasets, reference
+from tests.reference import density
+from tests.support import forced_route
 
 
 def run():
@@ -21,6 +23,23 @@ def run():
         assert_allclose(model.transform(X), reference.distances(X, centres, metric), atol=1e-6)
         _, indices = gpuclust.nearest_neighbors(X, 3, queries=X[:9], metric=metric, device="cuda")
         assert_array_equal(indices, reference.neighbors(X, 3, X[:9], metric)[1])
+    X = datasets.awkward("one_decimal", 131, 3)
+    D = reference.distances(X, X)
+    for route, rows, metric in [
+        ("tree", X, "euclidean"),
+        ("tiles", X, "euclidean"),
+        ("tiles", datasets.graph(D, D < 0.45), "precomputed"),
+    ]:
+        with forced_route(route):
+            run_density(rows, D, metric=metric, device="cuda")
+
+
+def run_density(rows, D, **options):
+    assert_array_equal(gpuclust.DBSCAN(0.11, **options).fit_predict(rows), density.dbscan(D, 0.11, 5)[0])
+    assert_array_equal(gpuclust.OPTICS(max_eps=0.3, **options).fit(rows).ordering_, density.optics(D, 5, 0.3)[0])
+    assert_array_equal(gpuclust.HDBSCAN(**options).fit_predict(rows), density.hdbscan(D, 5).labels)
+    model = gpuclust.SNN(8, min_shared=4, min_samples=4, **options)
+    assert_array_equal(model.fit_predict(rows), density.snn(D, 8, 4, 4)[0])
 
 
 if __name__ == "__main__":

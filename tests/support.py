@@ -1,15 +1,20 @@
 """Helpers that several test modules share."""
 
+import contextlib
 import itertools
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from gpuclust._backend.cpu.backend import CpuBackend
+from gpuclust._backend.cuda.backend import CudaBackend
 from gpuclust._backend.protocol import Metric
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +34,14 @@ def cross(*axes):
 
 def full(*values):
     return pytest.param(*values, marks=pytest.mark.full)
+
+
+@contextlib.contextmanager
+def forced_route(route):
+    """Choose "tree" or "tiles". A tree still needs 64 rows or more, at most 64 columns, and a metric that suits it."""
+    costs = {"tree_pairs": {"tree": 0, "tiles": math.inf}[route], "tree_penalty": 0}
+    with mock.patch.multiple(CpuBackend, **costs), mock.patch.multiple(CudaBackend, **costs):
+        yield
 
 
 def space_of(backend, X, metric="euclidean"):

@@ -163,7 +163,7 @@ SQUARE = np.arange(9.0).reshape(3, 3)
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"metric": "euclid"}, ValueError, "metric must be one of .*'euclid'"),
+        ({"metric": "euclid"}, ValueError, "metric must be a function or one of .*'euclid'"),
         ({"p": 3}, TypeError, "no parameter 'p'"),
         ({"metric": "minkowski", "p": 0}, ValueError, "p must be"),
         ({"metric": "minkowski", "p": np.nan}, ValueError, "p must be"),

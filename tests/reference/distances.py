@@ -36,7 +36,23 @@ def _jaccard(X, Y):
     return _fold(X, Y, lambda a, b: (a != 0) ^ (b != 0)) / np.maximum(either, 1)
 
 
+def arcs(X, Y, half_turn):
+    """Return the angles between (latitude, longitude) rows, from unit vectors in extended precision."""
+
+    def unit(rows):
+        north, east = rows.T.astype(np.longdouble) * (1 if half_turn == np.pi else _PI / half_turn)
+        return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=1)
+
+    a, b = unit(X)[:, None], unit(Y)
+    return (2 * np.arctan2(np.linalg.norm(a - b, axis=2), np.linalg.norm(a + b, axis=2))).astype(np.float64)
+
+
+_PI = 4 * np.arctan(np.longdouble(1))
+
 _FORMULAS = {
+    "minkowski": lambda X, Y: _fold(X, Y, lambda a, b: np.abs(a - b) ** 3) ** (1 / 3),
+    "haversine": lambda X, Y: arcs(X, Y, np.pi),
+    "great_circle": lambda X, Y: arcs(X, Y, 180) * 6_371_008.8,
     "euclidean": lambda X, Y: np.sqrt(_fold(X, Y, lambda a, b: np.square(a - b))),
     "sqeuclidean": lambda X, Y: _fold(X, Y, lambda a, b: np.square(a - b)),
     "manhattan": lambda X, Y: _fold(X, Y, lambda a, b: np.abs(a - b)),
@@ -48,6 +64,7 @@ _FORMULAS = {
 
 
 def distances(X, Y, metric="euclidean"):
+    """Minkowski's power is 3."""
     return _FORMULAS[metric](dense(X), dense(Y))
 
 

@@ -51,5 +51,5 @@ def test_a_search_measures_few_pairs(monkeypatch):
     pairs = record(monkeypatch, neighbors, "_offer", lambda _, rows, columns, distances, count, *rest: count)
     X = datasets.normal(10_000, 8, np.float32)
     space = space_of(CPU, X)
-    space.nearest(space, 5, skip_self=True)
+    space.nearest_others(5)
     assert 5 * len(X) <= sum(pairs) < 0.05 * len(X) ** 2

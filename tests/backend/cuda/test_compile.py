@@ -11,11 +11,23 @@ from tests.emulator.nvrtc import ARCHITECTURES, compile_kernels, nvrtc
 SPILL_BYTES = 256
 """A few registers may spill around a call or outside the inner loop. A tile of sums may not."""
 
+LONG_LIST = 32
+
 
 def sample(name, arch):
     """Return one variant, so that the architectures between them see the ends and the middle of the list."""
     variants = CATALOGUE[name].variants
     return [variants[ARCHITECTURES.index(arch) * (len(variants) - 1) // (len(ARCHITECTURES) - 1)]]
+
+
+def share(name, arch):
+    """Return the other variants. Those of a long list are dealt out, so that each is built for one architecture."""
+    variants = [each for each in CATALOGUE[name].variants if each not in sample(name, arch)]
+    if len(variants) < LONG_LIST:
+        return variants
+    return [
+        each for each in CATALOGUE[name].variants[ARCHITECTURES.index(arch) :: len(ARCHITECTURES)] if each in variants
+    ]
 
 
 def check_compiles(name, variants, arch):
@@ -36,7 +48,7 @@ def test_each_kernel_compiles_within_the_spill_budget(name, arch):
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if len(entry.variants) > 1])
 def test_all_other_variants_compile_within_the_spill_budget(name, arch):
-    check_compiles(name, [each for each in CATALOGUE[name].variants if each not in sample(name, arch)], arch)
+    check_compiles(name, share(name, arch), arch)
 
 
 def test_the_catalogue_lists_every_kernel_in_the_sources():

@@ -66,7 +66,7 @@ BUGS = {
     "margins that never wear": (check_narrow_fit, "- (own + fastest)", "", DIFFERS),
     "rows that never leave a sum": (check_narrow_fit, "(moves[at] % 2 ? -1 : 1)", "(moves[at] % 2 ? 0 : 1)", DIFFERS),
     "the last centre wins a tie": (check_ties, "other.winner < winner", "other.winner > winner", DIFFERS),
-    "the last row wins a tie": (check_neighbors, "indices[at] > index", "indices[at] < index", DIFFERS),
+    "the last row wins a tie": (check_neighbors, "held_index > index", "held_index < index", DIFFERS),
 }
 
 
