@@ -97,7 +97,8 @@ class CudaSpace(Space):
     def pairwise(self, other: Space, dtype: np.dtype) -> Array:
         assert isinstance(other, CudaSpace)
         out = self.backend.xp.empty((self.n, other.n), dtype=dtype)
-        kernel = self.backend.kernel("pairwise", *self.tile_variant(other, FLOAT_ACCURATE), C_TYPES[out.dtype])
+        variant = self.tile_variant(other, FLOAT_ACCURATE if out.dtype == np.float32 else ())
+        kernel = self.backend.kernel("pairwise", *variant, C_TYPES[out.dtype])
         grid = blocks_for(self.n, TILE_ROWS) * blocks_for(other.n, TILE_COLUMNS)
         kernel(grid, 256, self.rows, other.rows, self.metric.p, out)
         return out
