@@ -116,7 +116,7 @@ def test_dense_queries_search_sparse_rows(device):
         ({"n_neighbors": 5, "queries": np.eye(4)}, ValueError, "4 rows"),
         ({"queries": np.eye(3)}, ValueError, "queries has 3 columns, but X has 4"),
         ({"queries": np.eye(3), "metric": "precomputed"}, ValueError, "one column for each"),
-        ({"X": sp.eye_array(4), "metric": "precomputed"}, TypeError, "needs dense rows"),
+        ({"X": sp.eye_array(4), "metric": "precomputed"}, ValueError, "Row 0 .* fewer than 1 neighbors"),
     ],
 )
 def test_bad_arguments_are_named(arguments, error, message):

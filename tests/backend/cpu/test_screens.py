@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from gpuclust._backend.cpu import dense_assign, neighbors
+from gpuclust._backend.cpu import dense_assign, dense_tiles
 from gpuclust._backend.cpu.assign import BoundedAssigner
+from gpuclust._backend.cpu.dense_tiles import ScreenedTiles
 from gpuclust._backend.select import CPU
 from tests import datasets
-from tests.support import space_of
+from tests.support import forced_route, space_of
 
 
 def record(monkeypatch, owner, name, count):
@@ -48,8 +49,9 @@ def test_few_sparse_rows_need_the_exact_search(monkeypatch):
 
 
 def test_a_search_measures_few_pairs(monkeypatch):
-    pairs = record(monkeypatch, neighbors, "_offer", lambda _, rows, columns, distances, count, *rest: count)
+    screened = record(monkeypatch, dense_tiles, "_candidates", lambda count, *_: max(count, 0))
+    whole = record(monkeypatch, ScreenedTiles, "fill", lambda _, self, rows, columns, out: len(rows) * len(columns))
     X = datasets.normal(10_000, 8, np.float32)
-    space = space_of(CPU, X)
-    space.nearest_others(5)
-    assert 5 * len(X) <= sum(pairs) < 0.05 * len(X) ** 2
+    with forced_route("tiles"):
+        space_of(CPU, X).nearest_others(5)
+    assert 5 * len(X) <= sum(screened) + sum(whole) < 0.05 * len(X) ** 2
