@@ -49,12 +49,11 @@ def split_non_finite(rows: Input, is_stored: bool) -> FiniteRows:
     marks = np.zeros(n, np.int8)
     with backend.activate():
         values = matrix.data if sp.issparse(matrix) else matrix.reshape(-1)
-        if is_stored or backend.extent(values).largest < np.inf:
+        if is_stored or values.size == 0 or (-np.inf < float(values.min()) <= float(values.max()) < np.inf):
             return FiniteRows(rows, np.arange(n, dtype=np.int32), marks)
         for mark, test in ((INFINITE, backend.xp.isinf), (MISSING, backend.xp.isnan)):
             at = backend.to_host(backend.xp.flatnonzero(test(values)))
-            marks[np.searchsorted(matrix.indptr, at, "right") - 1 if sp.issparse(matrix) else at // rows.shape[1]] = (
-                mark
-            )
+            holders = np.searchsorted(matrix.indptr, at, "right") - 1 if sp.issparse(matrix) else at // rows.shape[1]
+            marks[holders] = mark
         kept = np.flatnonzero(marks == 0).astype(np.int32)
         return FiniteRows(replace(rows, matrix=matrix[backend.to_device(kept)]), kept, marks)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust._core.checks import check_integer
 from gpuclust._core.inputs import read_rows
-from gpuclust._metrics.distances import check_found, check_neighbor_count, compare, search_cost
+from gpuclust._metrics.distances import check_neighbor_count, compare, connected_neighbors, search_cost
 
 OUTLIER_SHARE = 0.005
 """The top of the k-distance curve that is left out, so that a few far rows cannot flatten the rest."""
@@ -90,10 +90,7 @@ def local_outlier_factor(
     rows, k = read_rows(X), check_integer(n_neighbors, "n_neighbors")
     check_neighbor_count(k, rows, excludes_self=True)
     with compare(rows, rows, metric, params, device, search_cost(rows, rows, 2 * k)) as (space, _):
-        xp, (distances, neighbors) = space.backend.xp, space.nearest_others(k)
-        check_found(space, neighbors)
-        if float(distances[:, -1].max()) == np.inf:
-            raise ValueError(f"Row {int(xp.argmax(distances[:, -1]))} has fewer than {k} finite distances.")
+        xp, (distances, neighbors) = space.backend.xp, connected_neighbors(space, k)
         reach = xp.maximum(distances, distances[:, -1][neighbors]).mean(axis=1)
         least = float(xp.where(reach > 0, reach, np.inf).min())
         reach = xp.maximum(reach, least if least < np.inf else 1.0)

@@ -13,7 +13,7 @@ from gpuclust._core.labels import number_roots
 from gpuclust._core.progress import counter
 from gpuclust._density.base import DensityClusterer
 from gpuclust._density.dbscan import DensityClusters
-from gpuclust._metrics.distances import check_found, check_neighbor_count, search_cost
+from gpuclust._metrics.distances import check_neighbor_count, connected_neighbors, search_cost
 
 
 def shared_neighbor_clusters(backend: Backend, neighbors: Array, min_shared: int, min_samples: int) -> DensityClusters:
@@ -107,8 +107,7 @@ class SNN(DensityClusterer):
             check_neighbor_count(k, rows, excludes_self=True)
             with self._training_space(rows, search_cost(rows, rows, 2 * k)) as space:
                 backend, advance = space.backend, counter(self._progress(), 2, "SNN")
-                distances, neighbors = space.nearest_others(k)
-                check_found(space, neighbors)
+                distances, neighbors = connected_neighbors(space, k)
                 advance(1)
                 labels, is_core = shared_neighbor_clusters(backend, neighbors, min_shared, min_samples)
                 advance(1)

@@ -133,6 +133,15 @@ def check_found(space: Space, indices: Array) -> None:
         raise ValueError(f"Row {row} of the precomputed graph has fewer than {indices.shape[1]} neighbors.")
 
 
+def connected_neighbors(space: Space, k: int) -> tuple[Array, Array]:
+    """Return each row's `k` nearest other rows, and refuse a row that is connected to fewer."""
+    distances, indices = space.nearest_others(k)
+    if float(distances[:, -1].max()) == np.inf:
+        row = int(space.backend.xp.argmax(distances[:, -1]))
+        raise ValueError(f"Row {row} of X has fewer than {k} neighbors at a finite distance.")
+    return distances, indices
+
+
 def search_cost(rows: Input, others: Input, kept: int = 0) -> Cost:
     """Estimate the cost of one search, which keeps `kept` neighbours for each row."""
     (n, d), m = rows.shape, others.shape[0]
