@@ -21,6 +21,7 @@ lint: $(VENV)/.lint
 	$(RUN) -m mypy
 
 bench: $(VENV)/.bench
+	$(RUN) -m pip install --quiet --no-deps fuzzy-c-means
 	$(RUN) -m benchmarks
 	$(RUN) -m benchmarks --cpu-target haswell
 	$(RUN) -m benchmarks --cpu-target generic

@@ -12,7 +12,18 @@ from tempfile import TemporaryDirectory
 from ..job import Job, Quality, Timed
 
 EMPTY_CACHE_SECONDS, FULL_CACHE_SECONDS = 8.0, 0.5
-FIRST_FITS = {"kmeans": "KMeans(3, random_state=0, device='cpu')"}  # Each must find three far-apart groups.
+# Each must find three far-apart groups.
+FIRST_FITS = {
+    "kmeans": "KMeans(3, random_state=0, device='cpu')",
+    "minibatch": "MiniBatchKMeans(3, random_state=0, device='cpu')",
+    "xmeans": "XMeans(random_state=0, device='cpu')",
+    "farthest-first": "FarthestFirst(3, random_state=0, device='cpu')",
+    "fuzzy": "FuzzyCMeans(3, random_state=0, device='cpu')",
+    "mixture": "GaussianMixture(3, random_state=0, device='cpu')",
+    "dbscan": "DBSCAN(20, device='cpu')",
+    "optics": "OPTICS(cluster_method='dbscan', eps=20, device='cpu')",
+    "hdbscan": "HDBSCAN(500, 5, device='cpu')",
+}
 
 # Each script prints its seconds and whether it did the right thing.
 IMPORT = """
