@@ -159,15 +159,17 @@ def search_tree(space: CpuSpace, other: CpuSpace, visit: Visit, columns: Columns
     """Offer a visit its pairs. One thread sees all of a row's."""
     own, tree = space.tree, other.tree
     marks = [NOTHING if mark is None else mark for mark in mark_tree(space.backend, tree, columns)]
-    kernel = _walk_kernel(space.metric.formula, type(visit))
+    kind: type = type(visit)
+    kernel = _walk_kernel(space.metric.formula, kind)
     arguments = visit, space.matrix, space.sizes, own, other.matrix, other.sizes, tree, space.metric.p, *marks
 
-    def search(start: int, stop: int, scratch: tuple[np.ndarray, ...]) -> None:
-        while start < stop:
-            start = kernel(*arguments, columns.heights or (-1, -1), start, stop, *scratch)
+    def search(start: int, stop: int, scratch: tuple[np.ndarray, ...]) -> range:
+        return range(kernel(*arguments, columns.heights or (-1, -1), start, stop, *scratch), stop)
 
-    pool.run(
-        pool.split(len(own.rows) // LEAF, LEAF * 20 * 2 ** min(len(own.points), 8)),
-        search,
-        lambda: (aligned_empty(3 * LEAF, np.float64), np.empty(LEAF, np.int32), np.empty(STACK, np.int64)),
-    )
+    def new_scratch() -> tuple[np.ndarray, ...]:
+        return aligned_empty(3 * LEAF, np.float64), np.empty(LEAF, np.int32), np.empty(STACK, np.int64)
+
+    # What a pause leaves goes back to the pool, since only there does a helper thread learn of Ctrl-C.
+    chunks = pool.split(len(own.rows) // LEAF, LEAF * 20 * 2 ** min(len(own.points), 8))
+    while chunks:
+        chunks = [left for left in pool.run(chunks, search, new_scratch) if left]
