@@ -60,6 +60,14 @@ def _summarise_children(frontier: _Frontier, node: int) -> None:
     write(frontier.first_place, node, read(frontier.first_place, winner))
 
 
+@inlined
+def _are_copies(X: np.ndarray, i: int, j: int) -> bool:
+    d, c = X.shape[1], 0
+    while c < d and read(X, i * d + c) == read(X, j * d + c):
+        c += 1
+    return c == d
+
+
 @functools.cache
 def _tree_kernel(formula: str) -> Kernel:
     step, finish, is_exact, reference, widest_sum, leaf_sums = geometry(formula)
@@ -89,7 +97,11 @@ def _tree_kernel(formula: str) -> Kernel:
             write(out.reachability, i, read(frontier.reach, place))
             write(out.predecessors, i, read(frontier.predecessors, place))
             write(frontier.reach, place, -1.0)
-            done, floor, home = done + 1, read(floors, i), tree.capacity + place // LEAF
+            floor, last = read(floors, i), int(read(out.ordering, max(done - 1, 0)))
+            # A copy of the last row can lower nothing, but no bound would show that: its distances all tie.
+            if done and floor >= read(floors, last) and _are_copies(X, i, last):
+                floor = np.inf
+            done, home = done + 1, tree.capacity + place // LEAF
             # The row's own ancestors are always entered, to be summed up afresh. A negative entry is such a task.
             write(stack, 0, 1)
             waiting = 1
