@@ -41,7 +41,7 @@ class Memberships(NamedTuple):
     probabilities: np.ndarray
     outlier_scores: np.ndarray
     reaches: np.ndarray
-    """For each row, the height up to which its cluster stands apart."""
+    """For each row, the greatest height at which its cluster still stands apart."""
 
 
 def condense(linkage: np.ndarray, min_size: int) -> CondensedTree:
@@ -69,7 +69,7 @@ def memberships(tree: CondensedTree, selection: Selection) -> Memberships:
     owners, deepest = _select(tree, stabilities, selection), deaths.copy()
     _pass_up(tree.parents, deepest)
 
-    clusters, reaches = owners[tree.homes], tree.births.copy()
+    clusters, reaches = owners[tree.homes], np.where(tree.births < np.inf, np.nextafter(tree.births, 0), np.inf)
     if owners[0] == 0:  # The root holds every row, so only those that last as long as it does are its members.
         last = min(tree.exits[tree.homes == 0].min(initial=np.inf), tree.births[1:][inner == 0].min(initial=np.inf))
         reaches[0] = selection.epsilon or last

@@ -103,8 +103,8 @@ class HDBSCAN(DensityClusterer):
     Attributes
     ----------
     labels_ : array of shape (n_samples,)
-        Noise is -1, a row with infinity -2, and a row with NaN -3. In `predict`, a cluster reaches as far as the
-        distance at which it parts from the others.
+        Noise is -1, a row with infinity -2, and a row with NaN -3. In `predict`, a cluster reaches to just short of
+        the distance at which it parts from the others.
     probabilities_ : array of shape (n_samples,)
         How long each row stays in its cluster, from 0 to 1; NaN for a row with NaN.
     outlier_scores_ : array of shape (n_samples,)
@@ -201,7 +201,7 @@ class HDBSCAN(DensityClusterer):
                     if n == all_rows.shape[0]
                     else single_linkage(finite.spread_edges(edges)),
                 }
-                vars(self).update({name: rows.deliver(space.backend, value) for name, value in results.items()})
+                self.__dict__.update({name: rows.deliver(space.backend, value) for name, value in results.items()})
                 self._store_centres(rows, space, found.labels, found.probabilities)
                 self._remember(rows, space.backend, found.labels, found.reaches * alpha)
         return self
@@ -247,8 +247,8 @@ class HDBSCAN(DensityClusterer):
         )
 
     def _store_centres(self, rows: Input, space: Space, labels: np.ndarray, weights: np.ndarray) -> None:
-        vars(self).pop("centroids_", None)
-        vars(self).pop("medoids_", None)
+        self.__dict__.pop("centroids_", None)
+        self.__dict__.pop("medoids_", None)
         if self.store_centers in ("centroid", "both"):
             self.centroids_ = rows.deliver(CPU, centroids(rows.matrix, labels, weights))
         if self.store_centers in ("medoid", "both"):
