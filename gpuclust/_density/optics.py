@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -147,10 +148,12 @@ class OPTICS(DensityClusterer):
                 backend = space.backend
                 cores, traversal = optics(space, min_samples, max_eps, self._progress())
                 ordering, reach, predecessors = map(backend.to_host, traversal)
+                if reach.min() == np.inf:
+                    warnings.warn("All reachability values are inf. Set a larger max_eps.", UserWarning, stacklevel=2)
                 self.core_distances_, self.reachability_ = rows.deliver(backend, cores), rows.deliver(backend, reach)
                 self.ordering_ = rows.deliver(backend, ordering.astype(np.int64))
                 self.predecessor_ = rows.deliver(backend, predecessors.astype(np.int64))
-                vars(self).pop("cluster_hierarchy_", None)
+                self.__dict__.pop("cluster_hierarchy_", None)
                 if by_xi:
                     places = np.full(n + 1, -1)
                     places[ordering] = np.arange(n)

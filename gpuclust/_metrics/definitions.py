@@ -106,6 +106,8 @@ def define_metric(metric: Any, params: Mapping[str, Any] | None) -> Definition:
     definition = Definition(metric if callable(metric) else ALIASES.get(metric, metric), dict(params or {}))
     if definition.name == "minkowski":
         check_real(definition.params.get("p", 2), "p", positive=True, finite=False)
+    if definition.name == "mahalanobis" and "V" in definition.params:  # scikit-learn's trees take the covariance.
+        definition.params.setdefault("VI", np.linalg.inv(definition.params.pop("V")))
     unknown = sorted(set(definition.params) - ({"p"} if definition.name == "minkowski" else set()))
     if unknown and (definition.metric.host_tile is None or definition.name in (*SPHERES, "precomputed")):
         raise TypeError(f"The {metric!r} metric has no parameter {unknown[0]!r}.")

@@ -159,7 +159,8 @@ class Source(NamedTuple):
         blocks = self._blocks(TILE_PAIRS // min(self.m, TILE_PAIRS // BLOCK_ROWS))
         height = len(blocks[0])
         spans = _column_spans(self.m, max(TILE_PAIRS, int(pool.CHUNK_CYCLES / self.cycles)) // height)
-        want, consume = tile_kernels(type(visit))
+        kind: type = type(visit)
+        want, consume = tile_kernels(kind)
         floors = NOTHING if columns.floors is None else columns.floors
 
         def search_block(start: int, stop: int, own: tuple[Tiles, Pairs, Wanted]) -> None:

@@ -196,7 +196,8 @@ def _graph_kernel(kind: type) -> Kernel:
 
 def search_graph(graph: Csr, visit: Visit, columns: Columns) -> None:
     """Offer a visit the stored edges."""
-    n, kernel = len(graph.starts) - 1, _graph_kernel(type(visit))
+    kind: type = type(visit)
+    n, kernel = len(graph.starts) - 1, _graph_kernel(kind)
     marks = columns.groups, NOTHING if columns.floors is None else columns.floors
     chunks = pool.split(n, 10 + 20 * len(graph.values) / n)
     pool.run(chunks, lambda start, stop, _: kernel(visit, *graph, *marks, start, stop))
