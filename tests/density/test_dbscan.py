@@ -69,6 +69,12 @@ def test_a_metric_from_scipy_or_a_function_gives_the_definitions_labels(metric):
     assert_array_equal(DBSCAN(eps, metric=metric).fit_predict(X), density.dbscan(D, eps, 5)[0])
 
 
+def test_mahalanobis_takes_a_covariance_as_in_scikit_learns_trees():
+    X = datasets.uneven_blobs(200, 2)
+    options = {"eps": 0.1, "metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}, "algorithm": "ball_tree"}
+    assert_same(DBSCAN(**options).fit(X), cluster.DBSCAN(**options).fit(X))
+
+
 LINE = np.array([0, 1, 2, 3, 4, 10, 11, 12, 13, 30.0])
 
 

@@ -40,6 +40,13 @@ def test_training_rows_get_their_labels_and_far_rows_none(device, size, route, m
     assert_array_equal(model.predict(np.vstack([FAR, rows])), [-1, -1, *labels])
 
 
+def test_hdbscan_gives_no_cluster_to_a_row_that_shares_nothing_with_any():
+    """The clusters part at distance 1, which is also how far such a row is."""
+    baskets = np.kron(np.eye(3), 1 - np.eye(6))
+    model = HDBSCAN(metric="jaccard").fit(baskets[:12])
+    assert_array_equal(model.predict(baskets), np.repeat([0, 1, -1], 6))
+
+
 def test_a_row_beside_a_training_row_gets_its_label(model):
     assert_array_equal(model.fit(X).predict(X.astype(np.float64) + 1e-9), model.labels_)
 

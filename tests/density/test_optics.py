@@ -128,6 +128,11 @@ def test_a_cut_is_scikit_learns_and_clusters_core_rows_as_dbscan(eps):
     assert (labels[plain.labels_ < 0] < 0).all()
 
 
+def test_a_max_eps_that_reaches_nothing_is_pointed_out():
+    with pytest.warns(UserWarning, match="larger max_eps"):
+        assert (OPTICS(max_eps=1e-9).fit_predict(datasets.normal(20, 2)) == -1).all()
+
+
 def test_a_cut_at_infinity_joins_all_rows():
     assert not OPTICS(cluster_method="dbscan").fit_predict(datasets.normal(20, 2)).any()
 

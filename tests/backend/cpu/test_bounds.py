@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import gpuclust
 from gpuclust._backend.cpu.jit import Kernel
 from tests import datasets
+from tests.support import full
 
 FENCE_BYTES, FENCE_VALUE = 1024, 0xA5
 
@@ -72,3 +73,11 @@ def test_no_kernel_writes_outside_its_arrays(fenced, kind, as_matrix, n, d, k):
     model = gpuclust.KMeans(k, max_iter=4, random_state=0).fit(X, sample_weight=1.0 + np.arange(n))
     assert np.isfinite(model.transform(X)).all()
     assert np.isfinite(gpuclust.nearest_neighbors(X, k, queries=X[:19])[0]).all()
+
+
+@pytest.mark.parametrize(("n", "d"), [(9, 1), (65, 2), (515, 7), full(1025, 33)])
+@pytest.mark.parametrize("as_matrix", [np.asarray, full(sp.csr_array)])
+def test_no_search_writes_outside_its_arrays(fenced, route, as_matrix, n, d):
+    X = as_matrix(datasets.awkward("normal", n, d))
+    for model in (gpuclust.DBSCAN(d), gpuclust.OPTICS(), gpuclust.HDBSCAN(), gpuclust.SNN(8, min_samples=3)):
+        assert np.array_equal(model.fit(X).predict(X[:19]), model.labels_[:19])
