@@ -28,14 +28,14 @@ def no_far_rule(monkeypatch):
         (2, {}),
         (3, {"max_eps": 1.5, "min_samples": 0.03, "xi": 0.1}),
         full(1, {"min_samples": 2}),
-        full(20, {"min_cluster_size": 0.1, "predecessor_correction": False}),
+        full(20, {"algorithm": "kd_tree", "min_cluster_size": 0.1, "predecessor_correction": False}),
         full(3, {"p": 1, "cluster_method": "dbscan", "eps": 1.2}),
         full(3, {"max_eps": 0.9, "cluster_method": "dbscan"}),
         full(3, {"metric": "chebyshev", "min_cluster_size": 9}),
     ],
 )
 def test_every_attribute_is_scikit_learns(device, size, d, options):
-    """Its default metric, unlike "euclidean", takes direct differences. It rounds them to 15 decimals."""
+    """It takes direct differences only with its default metric and a tree, and rounds them to 15 decimals."""
     X = datasets.uneven_blobs(size(100, 400, 1000), d, np.float32)
     model, theirs = OPTICS(device=device, **options).fit(X), cluster.OPTICS(**options).fit(X.astype(np.float64))
     assert theirs.labels_.max() > 0
