@@ -28,14 +28,14 @@ def no_far_rule(monkeypatch):
         (2, {}),
         (3, {"max_eps": 1.5, "min_samples": 0.03, "xi": 0.1}),
         full(1, {"min_samples": 2}),
-        full(20, {"min_cluster_size": 0.1, "predecessor_correction": False}),
+        full(20, {"algorithm": "kd_tree", "min_cluster_size": 0.1, "predecessor_correction": False}),
         full(3, {"p": 1, "cluster_method": "dbscan", "eps": 1.2}),
         full(3, {"max_eps": 0.9, "cluster_method": "dbscan"}),
         full(3, {"metric": "chebyshev", "min_cluster_size": 9}),
     ],
 )
 def test_every_attribute_is_scikit_learns(device, size, d, options):
-    """Its default metric, unlike "euclidean", takes direct differences. It rounds them to 15 decimals."""
+    """It takes direct differences only with its default metric and a tree, and rounds them to 15 decimals."""
     X = datasets.uneven_blobs(size(100, 400, 1000), d, np.float32)
     model, theirs = OPTICS(device=device, **options).fit(X), cluster.OPTICS(**options).fit(X.astype(np.float64))
     assert theirs.labels_.max() > 0
@@ -126,6 +126,11 @@ def test_a_cut_is_scikit_learns_and_clusters_core_rows_as_dbscan(eps):
     cores = plain.core_sample_indices_
     assert_array_equal(density.renumber(labels[cores]), plain.labels_[cores])
     assert (labels[plain.labels_ < 0] < 0).all()
+
+
+def test_a_max_eps_that_reaches_nothing_is_pointed_out():
+    with pytest.warns(UserWarning, match="larger max_eps"):
+        assert (OPTICS(max_eps=1e-9).fit_predict(datasets.normal(20, 2)) == -1).all()
 
 
 def test_a_cut_at_infinity_joins_all_rows():
