@@ -11,7 +11,7 @@ struct Groups {
 };
 
 template <class T, class Sum, class Metric, bool Sparse>
-__global__ void __launch_bounds__(256, 2)
+__global__ void __launch_bounds__(256, sizeof(Sum) == 4 ? 2 : 1)
     group_distances(const __grid_constant__ Rows<T> x, const __grid_constant__ Rows<T> y, double p, Groups groups,
                     double* own_sums, double* nearest_means) {
   using Tiles = Distances<T, Sum, Metric, Sparse>;

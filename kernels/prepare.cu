@@ -3,9 +3,9 @@
 #include "halves.cuh"
 
 // An octet rounds one row.
-template <class T>
+template <class T, bool AsCentres>
 __global__ void __launch_bounds__(256) pack_rows(Rows<T> x, Frame frame, Halves out) {
-  if (Octet::first() < x.n) pack_point<Octet, false>(x, Octet::first(), frame, out, Octet::first());
+  if (Octet::first() < x.n) pack_point<Octet, AsCentres>(x, Octet::first(), frame, out, Octet::first());
 }
 
 // A warp prepares one centre. `previous` holds the last call's points, and `transposed` the values as [d][k].

@@ -2,20 +2,10 @@
 #include "distances.cuh"
 #include "visits.cuh"
 
-// Measures the lanes' columns exactly, unless the tile already has, and offers them.
-template <class Metric, bool IsReference, class T, class Visit>
-__device__ __noinline__ void measure_and_offer(const Rows<T>& x, int i, const Rows<T>& y, int j, double p,
-                                               const Visit& visit, const double* floors, bool has, double distance) {
-  const double limit = visit.limit(i);
-  has = has && !(floors && floors[j] > limit);
-  if (has && !IsReference) distance = reference_distance<Metric>(x, i, y, j, p);
-  offer(visit, i, j, has, has && floors ? fmax(distance, floors[j]) : distance, limit);
-}
-
 // Block (b, s), of 256 threads, owns 64 rows of x and slice s of y, `span` rows long. A warp owns 8 of the rows, whose
 // state lies in its first 8 lanes. With `one_way`, tiles wholly after the block's rows are left out.
 template <class T, class Sum, class Metric, bool Sparse, class Visit>
-__global__ void __launch_bounds__(256, 2)
+__global__ void __launch_bounds__(256, sizeof(Sum) == 4 ? 2 : 1)
     search_tiles(const __grid_constant__ Rows<T> x, const __grid_constant__ Rows<T> y, double p,
                  const __grid_constant__ Visit visit, Marks marks, bool one_way, int span, int jump) {
   using Tiles = Distances<T, Sum, Metric, Sparse>;

@@ -4,6 +4,7 @@
 // whole warp for one row, with a column in each lane that `has` one within the limit; a warp sees all of a row's pairs.
 #pragma once
 #include "forest.cuh"
+#include "metrics.cuh"
 
 constexpr int NO_GROUP = -1;
 
@@ -158,4 +159,14 @@ __device__ __forceinline__ bool offer(const Visit& visit, int i, int j, bool has
   visit.meet(i, j, has, distance);
   __syncwarp();
   return true;
+}
+
+// Measures the lanes' columns exactly, unless the tile already has, and offers them.
+template <class Metric, bool IsReference, class T, class Visit>
+__device__ __noinline__ void measure_and_offer(const Rows<T>& x, int i, const Rows<T>& y, int j, double p,
+                                               const Visit& visit, const double* floors, bool has, double distance) {
+  const double limit = visit.limit(i);
+  has = has && !(floors && floors[j] > limit);
+  if (has && !IsReference) distance = reference_distance<Metric>(x, i, y, j, p);
+  offer(visit, i, j, has, has && floors ? fmax(distance, floors[j]) : distance, limit);
 }

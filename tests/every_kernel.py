@@ -32,6 +32,10 @@ def run():
     ]:
         with forced_route(route):
             run_density(rows, D, metric=metric, device="cuda")
+    X = datasets.awkward("normal", 131, 20)
+    with forced_route("tensor"):
+        _, indices = gpuclust.nearest_neighbors(X, 3, device="cuda")
+    assert_array_equal(indices, reference.neighbors(X, 3)[1])
 
 
 def run_density(rows, D, **options):

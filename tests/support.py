@@ -38,9 +38,10 @@ def full(*values):
 
 @contextlib.contextmanager
 def forced_route(route):
-    """Choose "tree" or "tiles". A tree still needs 64 rows or more, at most 64 columns, and a metric that suits it."""
-    costs = {"tree_pairs": {"tree": 0, "tiles": math.inf}[route], "tree_penalty": 0}
-    with mock.patch.multiple(CpuBackend, **costs), mock.patch.multiple(CudaBackend, **costs):
+    """Choose "tree", "tiles" or "tensor". The first and last still need 64 rows, and columns and a metric that suit."""
+    costs = {"tree_pairs": {"tree": 0, "tiles": math.inf, "tensor": math.inf}[route], "tree_penalty": 0}
+    rows = 64 if route == "tensor" else math.inf
+    with mock.patch.multiple(CpuBackend, **costs), mock.patch.multiple(CudaBackend, **costs, tensor_search_rows=rows):
         yield
 
 

@@ -86,6 +86,12 @@ class Space(ABC):
             matrix = sp.csr_array(self.backend.to_host(matrix))
         return self.backend.space(matrix, self.metric)
 
+    def point_distances(self, distances: np.ndarray) -> np.ndarray:
+        """Turn this metric's distances into Euclidean ones between points."""
+        if self.metric.formula == "euclidean":
+            return distances
+        return np.sqrt(2 * distances if self.metric.is_angular else distances)
+
     def count_columns(self, other: Space) -> int:
         """Return how many rows a search of `other` can find."""
         return self.d if self.metric.is_stored else other.n
@@ -108,13 +114,17 @@ class Space(ABC):
         return is_large and self.metric.suits_tree and not self.is_sparse and other._fills_few_dimensions
 
     @cached_property
+    def sample_distances(self) -> np.ndarray:
+        """The distances from a few rows to their 16 nearest, by which searches are planned. Needs 48 rows."""
+        sample = self.backend.xp.arange(48, dtype=np.int32) * (self.n // 48)
+        return self.backend.to_host(self.subset(sample)._nearest(self, 16, sample)[0])
+
+    @cached_property
     def _fills_few_dimensions(self) -> bool:
         """A tree visits about 2**dimensions leaves. Those are estimated as by Levina and Bickel (2004)."""
         if self.metric.formula in SPHERES or not ALWAYS_TREE_COLUMNS < self.d <= NEVER_TREE_COLUMNS:
             return self.d <= ALWAYS_TREE_COLUMNS
-        xp = self.backend.xp
-        sample = xp.arange(48, dtype=np.int32) * (self.n // 48)
-        distances = self.backend.to_host(self.subset(sample)._nearest(self, 16, sample)[0])
+        distances = self.sample_distances
         ratios = np.maximum(distances[:, :-1], 1e-300) / np.maximum(distances[:, -1:], 1e-300)
         growth = -np.log(ratios[distances[:, -1] > 0]).mean(axis=1) if distances.any() else np.array([np.inf])
         growth = np.median(growth) / (2 if self.metric.formula in ("sqeuclidean", "cosine") else 1)

@@ -91,12 +91,6 @@ class CpuSpace(Space):
         """Return a space of dense rows under the same metric."""
         return CpuSpace(self.backend, matrix, self.metric)
 
-    def point_distances(self, distances: np.ndarray) -> np.ndarray:
-        """Turn this metric's distances into Euclidean ones between points."""
-        if self.metric.formula == "euclidean":
-            return distances
-        return np.sqrt(2 * distances if self.metric.is_angular else distances)
-
     def gaps(self, other: CpuSpace, labels: np.ndarray) -> np.ndarray:
         """Return the squared distance from each dense point to the point of `other` that it is labelled with."""
         out, args = np.empty(self.n), (self.matrix, self.scales, other.matrix, other.scales, labels)

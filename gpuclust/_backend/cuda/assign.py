@@ -10,18 +10,14 @@ import numpy as np
 from gpuclust._backend.cuda.catalogue import METRICS
 from gpuclust._backend.cuda.launch import blocks_for, round_up
 from gpuclust._backend.cuda.structs import Halves, Queue, Verdicts
+from gpuclust._backend.cuda.tensor_tiles import TENSOR_ROWS, TENSOR_THREADS, empty_centres, plan_tiles
 from gpuclust._backend.protocol import Array, Assigner
 
 if TYPE_CHECKING:
     from gpuclust._backend.cuda.space import CudaSpace
 
-CHUNK, CANDIDATE_SLOTS = 64, 8
-"""As in `tensor_screen.cu` and `assign.cuh`."""
-
-STATIC_SHARED_BYTES = 6 * 1024
-"""Covers a screening block's own arrays, and what the driver reserves for a block."""
-
-TUNING: dict[str, int] = {}
+CANDIDATE_SLOTS = 8
+"""As in `assign.cuh`."""
 
 
 def tile_width(k: int, shared_limit: int) -> int:
@@ -42,7 +38,7 @@ class CudaAssigner(Assigner):
         awake, hard = self._queue(0), self._queue(1)
         transposed, squares = xp.empty((d, k), dtype=space.dtype), xp.empty(k)
         radii, drifts = xp.empty(k, dtype=np.float32), xp.empty(k, dtype=np.float32)
-        halves = self._centre_halves() if on_tensor_cores else Halves()
+        halves = empty_centres(xp, k, d, self._width) if on_tensor_cores else Halves()
         both = space.rows, centres.rows
 
         self._stages = [
@@ -79,23 +75,14 @@ class CudaAssigner(Assigner):
     def _queue(self, number: int) -> Queue:
         return Queue(self._space.backend.xp.empty(self._space.n, dtype=np.int32), self.counts[number : number + 1])
 
-    def _centre_halves(self) -> Halves:
-        xp, count, width = (
-            self._space.backend.xp,
-            round_up(self._k, self._width),
-            round_up(self._space.d, CHUNK),
-        )
-        floors, slacks = xp.full(count, np.inf, dtype=np.float32), xp.empty(count, dtype=np.float32)
-        return Halves(xp.zeros((count, width), dtype=np.float16), floors, slacks, width)
-
     def _tensor_stages(self, centres: Halves, awake: Queue, unsettled: Queue, hard: Queue) -> list[Callable[[], None]]:
         """Screen, list the candidates of the rows in doubt, and measure those."""
         space, backend, width = self._space, self._space.backend, self._width
         doubtful, candidates = self._queue(2), backend.xp.empty((space.n, CANDIDATE_SLOTS), dtype=np.int32)
-        groups, stages, row_slots, shared = _plan_screen(backend.shared_bytes, centres.width // CHUNK, self._k)
+        stages, row_slots, shared = plan_tiles(backend.shared_bytes, centres, width)
         screens = [
-            backend.kernel("tensor_screen", width, groups, stages, collects).bind(
-                blocks_for(space.n, 64 * groups), 128 * groups,
+            backend.kernel("tensor_screen", width, stages, collects).bind(
+                blocks_for(space.n, TENSOR_ROWS), TENSOR_THREADS,
                 space.halves, centres, self._k, row_slots, self._frame.floor, queue, self.verdicts, doubtful, candidates,
                 shared=shared,
             )
@@ -107,20 +94,3 @@ class CudaAssigner(Assigner):
             doubtful, candidates, self.verdicts, unsettled, hard,
         )  # fmt: skip
         return [*screens, measure]
-
-
-def _plan_screen(shared_limit: int, chunks: int, k: int) -> tuple[int, int, int, int]:
-    """Return warpgroups, stages, row slots and shared bytes: the first layout that fits.
-
-    Two blocks on a multiprocessor come first, so that one multiplies while the other compares.
-    """
-    width = tile_width(k, shared_limit)
-    steps, groups = chunks * blocks_for(k, width), TUNING.get("groups", 2)
-    for blocks in (2, 1) if groups == 2 else (1,):
-        for stages, row_slots in ((4, chunks), (3, chunks), (3, 3), (2, chunks), (2, 2)):
-            if stages > TUNING.get("stages", 4) or (stages == 2 and blocks == 2):
-                continue
-            shared = 1024 + 2 * CHUNK * 64 * groups * row_slots + min(stages, steps) * width * (2 * CHUNK + 4)
-            if blocks * (shared + STATIC_SHARED_BYTES) <= shared_limit:
-                return groups, stages, row_slots, shared
-    raise RuntimeError(f"A block has only {shared_limit} bytes of shared memory.")

@@ -30,6 +30,8 @@ class CudaBackend(Backend):
 
     tree_pairs = 2**30
     tree_penalty = 12
+    tensor_search_rows = 4096
+    """Fewer rows on either side leave a search on the tensor cores too few blocks, or too few tiles."""
 
     def __init__(self, index: int | None) -> None:
         try:

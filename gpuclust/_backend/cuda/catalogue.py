@@ -88,10 +88,13 @@ CATALOGUE = {
     "add_edges": Entry("graph.cu", [()]),
     "flatten": Entry("graph.cu", [()]),
     "shared_counts": Entry("graph.cu", [()]),
-    "pack_rows": Entry("prepare.cu", [*_BY_TYPE]),
+    "pack_rows": Entry("prepare.cu", [*product(_FLOATS, (False, True))]),
     "prepare_centres": Entry("prepare.cu", [*_BY_TYPE]),
     "wake_rows": Entry("prepare.cu", [()]),
-    "tensor_screen": Entry("tensor_screen.cu", [*product((64, 128), (2, 4), (2, 3, 4), (False, True))]),
+    "tensor_screen": Entry("tensor_screen.cu", [*product((64, 128), (2, 3, 4), (False, True))]),
+    "tensor_search": Entry(
+        "tensor_search.cu", [*product(_FLOATS, ("Euclidean", "SquaredEuclidean", "Cosine"), _VISITS, (2, 3))]
+    ),
     "plain_screen": Entry("plain_screen.cu", [*_BY_TYPE]),
     "measure_candidates": Entry("recheck.cu", [*_BY_TYPE]),
     "exact_search": Entry("recheck.cu", [*product(_FLOATS, ("Euclidean", "Cosine"))]),

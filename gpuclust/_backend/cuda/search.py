@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust._backend.cuda import structs
 from gpuclust._backend.cuda.catalogue import FLOAT_BOUNDED, METRICS
 from gpuclust._backend.cuda.launch import blocks_for, round_up
+from gpuclust._backend.cuda.tensor_tiles import TENSOR_ROWS, TENSOR_THREADS, plan_tiles
 from gpuclust._backend.tree import LEAF, Marks, Tree, mark_tree
 from gpuclust._backend.visits import NOBODY, Array, Columns, Nearest, Visit
 
@@ -23,6 +24,27 @@ SHORTEST_SLICE = 2048
 """Few queries share out the rows that they search, in slices long enough to repay filling a list."""
 
 
+TENSOR_COLUMNS = 16
+"""With fewer, plain tiles cost little more than the tensor cores' bookkeeping."""
+
+LIST_BYTES = 22 * 1024
+"""The shared memory of the lists in `tensor_search.cu`."""
+
+RESOLVED_GAP = 3.5
+"""In a frame, float16 blurs a squared distance by under 2. That is a sixth of the square of this."""
+
+
+def searches_on_tensor_cores(space: CudaSpace, other: CudaSpace) -> bool:
+    """Whether the search fills the GPU, and float16 tells the near rows from the rest."""
+    backend = space.backend
+    is_large = space.n >= backend.tensor_search_rows and other.n >= backend.tensor_search_rows
+    if not (is_large and space.metric.is_euclidean and space.d >= TENSOR_COLUMNS and backend.shared_bytes >= 96 * 1024):
+        return False
+    if space.is_sparse or not backend.tensor_cores.can_assign(space.dtype, TILE_COLUMNS):
+        return False
+    return bool(np.median(other.point_distances(other.sample_distances[:, -1])) * other.frame.scale > RESOLVED_GAP)
+
+
 def search(space: CudaSpace, other: CudaSpace, visit: Visit, columns: Columns, span: int | None = None) -> None:
     """Offer a visit its pairs. Tiles go in slices of `span` columns, by default all of them."""
     backend, name, p = space.backend, type(visit).__name__, space.metric.p
@@ -34,6 +56,14 @@ def search(space: CudaSpace, other: CudaSpace, visit: Visit, columns: Columns, s
         backend.kernel("search_tree", space.kind, METRICS[space.metric.formula], name)(
             blocks_for(own.places, 4 * LEAF), 128, space.rows, own, other.rows, tree, p, visit,
             mark_tree(backend, other.tree, columns), *(columns.heights or (-1, -1)),
+        )  # fmt: skip
+    elif searches_on_tensor_cores(space, other):
+        centres, frame = other.centre_halves, other.device_frame
+        halves = space.halves if other is space else space.halves_in(frame)
+        stages, row_slots, shared = plan_tiles(backend.shared_bytes, centres, TILE_COLUMNS, 3, LIST_BYTES)
+        backend.kernel("tensor_search", space.kind, METRICS[space.metric.formula], name, stages)(
+            blocks_for(space.n, TENSOR_ROWS), TENSOR_THREADS, space.rows, halves, other.rows, centres, frame, visit,
+            marks, row_slots, columns.heights is not None, _prime_to(blocks_for(other.n, TILE_COLUMNS)), shared=shared,
         )  # fmt: skip
     else:
         m = space.count_columns(other)
@@ -50,7 +80,11 @@ def nearest(space: CudaSpace, other: CudaSpace, k: int, selves: Array) -> tuple[
     """Return each row's `k` nearest, merging the lists of several slices if there are few rows."""
     backend, xp, m = space.backend, space.backend.xp, space.count_columns(other)
     wanted = min(2 * backend.multiprocessors // blocks_for(space.n, TILE_ROWS), m // max(SHORTEST_SLICE, 8 * k))
-    if space.searches_by_tree(other) or (space.metric.is_stored and space.is_sparse):
+    if (
+        space.searches_by_tree(other)
+        or searches_on_tensor_cores(space, other)
+        or (space.metric.is_stored and space.is_sparse)
+    ):
         wanted = 1
     span = round_up(blocks_for(m, max(wanted, 1)), TILE_COLUMNS)
     shape = space.n, blocks_for(m, span) * k

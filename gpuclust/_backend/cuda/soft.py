@@ -71,7 +71,7 @@ class _Pass:
         space, backend, parts, (k, rows) = self._space, self._space.backend, self._parts, self.shares.shape
         lanes = min(32, 1 << (space.d - 1).bit_length())
         blocks, squares = blocks_for(k, 8) * blocks_for(space.d, lanes), k * blocks_for(space.d, 32) ** 2
-        slabs = max(1, min(rows // 128, 20 * backend.multiprocessors // (squares if self._kind == "full" else blocks)))
+        slabs = max(1, min(rows // 128, 16 * backend.multiprocessors // (squares if self._kind == "full" else blocks)))
         sums = backend.xp.zeros((slabs, k, self._width))
         kernel = backend.kernel("column_moments", space.kind, self._kind == "diagonal")
         launches = [kernel.bind((blocks, slabs), 32, space.rows, parts, lanes, self._width, sums)]

@@ -17,6 +17,7 @@ from gpuclust._backend.cuda.search import TILE_COLUMNS, TILE_ROWS
 from gpuclust._backend.cuda.seeder import CudaSeeder
 from gpuclust._backend.cuda.structs import Halves, Rows
 from gpuclust._backend.cuda.sums import CudaClusterSums
+from gpuclust._backend.cuda.tensor_tiles import empty_centres
 from gpuclust._backend.frame import Frame
 from gpuclust._backend.levels import Levels
 from gpuclust._backend.metric import SPHERES, Metric
@@ -75,10 +76,21 @@ class CudaSpace(Space):
     @cached_property
     def halves(self) -> Halves:
         """The points as the float16 screen holds them."""
+        return self.halves_in(self.device_frame)
+
+    def halves_in(self, frame: Frame) -> Halves:
+        """Round the points in some frame."""
         xp, width = self.backend.xp, round_up(self.d, 8)
         floors, slacks = xp.empty(self.n, dtype=np.float32), xp.empty(self.n, dtype=np.float32)
-        halves = Halves(xp.empty((self.n, width), dtype=np.float16), floors, slacks, width)
-        self.backend.kernel("pack_rows", self.kind)(blocks_for(self.n, 32), 256, self.rows, self.device_frame, halves)
+        return self._pack(frame, Halves(xp.empty((self.n, width), dtype=np.float16), floors, slacks, width), False)
+
+    @cached_property
+    def centre_halves(self) -> Halves:
+        """The points as the columns of a search on the tensor cores."""
+        return self._pack(self.device_frame, empty_centres(self.backend.xp, self.n, self.d, TILE_COLUMNS), True)
+
+    def _pack(self, frame: Frame, halves: Halves, as_centres: bool) -> Halves:
+        self.backend.kernel("pack_rows", self.kind, as_centres)(blocks_for(self.n, 32), 256, self.rows, frame, halves)
         return halves
 
     @cached_property
