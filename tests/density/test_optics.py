@@ -34,8 +34,10 @@ def no_far_rule(monkeypatch):
         full(3, {"metric": "chebyshev", "min_cluster_size": 9}),
     ],
 )
-def test_every_attribute_is_scikit_learns(device, size, d, options):
+def test_every_attribute_is_scikit_learns(request, device, size, d, options):
     """It takes direct differences only with its default metric and a tree, and rounds them to 15 decimals."""
+    if not options.get("predecessor_correction", True):  # Its last valley then takes in a far row.
+        request.getfixturevalue("no_far_rule")
     X = datasets.uneven_blobs(size(100, 400, 1000), d, np.float32)
     model, theirs = OPTICS(device=device, **options).fit(X), cluster.OPTICS(**options).fit(X.astype(np.float64))
     assert theirs.labels_.max() > 0
