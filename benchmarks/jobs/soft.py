@@ -39,7 +39,7 @@ class Gaussians(NamedTuple):
 
 def _draw(device: str, n: int, d: int, k: int, scale: float) -> Problem:
     n = scaled(n, scale)
-    k = min(k, n // (4 * d))
+    k = max(1, min(k, n // (4 * d)))
     # Clusters this far apart keep fuzzy centres from collapsing, which would end a fit early.
     X = blobs(device, n, d, k, "float32" if device == "cuda" else "float64", 8.0)
     return Problem(X, X[sample_rows(n, k)])
