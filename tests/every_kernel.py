@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclust
 from tests import datasets, reference
-from tests.reference import density
+from tests.reference import density, soft
 from tests.support import forced_route
 
 
@@ -32,6 +32,18 @@ def run():
     ]:
         with forced_route(route):
             run_density(rows, D, metric=metric, device="cuda")
+    run_soft(datasets.blobs(131, 35, 3, spread=0.5))
+
+
+def run_soft(X):
+    options, D = {"max_iter": 2, "random_state": 0, "device": "cuda"}, reference.distances(X, X)
+    model = gpuclust.FuzzyCMeans(9, m=1.1, **options).fit(X)
+    assert_allclose(model.predict_proba(X), soft.memberships(X, model.cluster_centers_, 1.1)[0], atol=1e-10)
+    for kind in ("diag", "full"):
+        model = gpuclust.GaussianMixture(2, covariance_type=kind, tol=1e9, **options).fit(X)
+        assert_allclose(model.weights_ @ model.means_, X.mean(axis=0))
+    labels = gpuclust.FarthestFirst(3, first=0, device="cuda").fit_predict(X)
+    assert_allclose(gpuclust.silhouette_samples(X, labels, device="cuda"), soft.silhouettes(D, labels))
 
 
 def run_density(rows, D, **options):
