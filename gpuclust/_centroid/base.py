@@ -20,7 +20,7 @@ from gpuclust._centroid.points import Points, centre_cost
 from gpuclust._centroid.seeding import SEEDINGS
 from gpuclust._core.base import Clusterer
 from gpuclust._core.checks import check_integer, check_option
-from gpuclust._core.inputs import Input, read_rows, read_weights, to_numpy
+from gpuclust._core.inputs import Input, read_rows, read_weights
 from gpuclust._core.job import Cost, run_job
 from gpuclust._core.progress import Progress
 
@@ -47,13 +47,14 @@ class CentreClusterer(Clusterer):
 
     @contextmanager
     def _training_points(
-        self, rows: Input, sample_weight: Any, cost: Cost, device: str | None = None
+        self, rows: Input, sample_weight: Any, cost: Cost, *, has_centres: bool = False
     ) -> Iterator[Points]:
-        """Yield the weighted training rows on the chosen device."""
+        """Yield the weighted training rows on the chosen device. Unless there are centres, the rows must offer one."""
         metric = self._checked_metric()
-        with run_job(device or self.device, [rows], cost) as backend:
+        with run_job(self._predict_device if has_centres else self.device, [rows], cost) as backend:
             points = Points.read(backend, rows, sample_weight, metric)
-            _check_directions(points)
+            if not has_centres:
+                _check_directions(points)
             yield points
         self.device_ = backend.name
 
@@ -106,7 +107,7 @@ class SeededClusterer(CentreClusterer):
             return SEEDINGS[self.init](points, k, random, progress)
         given = self.init
         if callable(given):
-            given = given(X if read_rows(X).gpu is not None else _host_matrix(space), k, random_state=random)
+            given = given(_as_passed(X, space), k, random_state=random)
         centres = read_rows(given.toarray() if sp.issparse(given) else given, "init")
         for axis, (what, size) in enumerate([("number of clusters", k), ("number of features of the data", space.d)]):
             if centres.shape[axis] != size:
@@ -151,8 +152,9 @@ class CentreTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Centr
         return tags
 
 
-def _host_matrix(space: Space) -> Any:
-    return space.matrix if space.is_sparse else to_numpy(space.matrix)
+def _as_passed(X: Any, space: Space) -> Any:
+    """Return the rows of a space, which may be a sample of `X`, in the kind of array that `X` is."""
+    return space.matrix if space.is_sparse else read_rows(X).deliver(space.backend, space.matrix)
 
 
 def _check_directions(points: Points) -> None:

@@ -57,8 +57,7 @@ class RunningMeans:
         starved = np.argsort(counts, kind="stable")[: np.count_nonzero(counts < min(ratio, 1) * counts.max())]
         if len(starved) == 0:
             return 0.0
-        weights = batch.eligible_weights()
-        rows = np.arange(batch.space.n) if weights is None else np.flatnonzero(backend.to_host(weights))
+        rows = batch.eligible_rows()
         starved = starved[: len(rows) // 2]
         if len(starved) == 0:
             return 0.0
@@ -198,9 +197,8 @@ class MiniBatchKMeans(CentreTransformer, SeededClusterer):
             size, ratio = min(check_integer(self.batch_size, "batch_size"), n), self._checked_ratio()
             max_steps, tol = check_integer(self.max_iter, "max_iter") * n // size, check_real(self.tol, "tol")
             patience = self.max_no_improvement
-            plateau = _Plateau(
-                min(2 * size / (n + 1), 1), patience and check_integer(patience, "max_no_improvement", 0)
-            )
+            patience = None if patience is None else check_integer(patience, "max_no_improvement", 0)
+            plateau = _Plateau(min(2 * size / (n + 1), 1), patience)
             n_init, progress, random = self._checked_n_init(3), self._progress(), check_random(self.random_state)
             with self._training_points(rows, sample_weight, centre_cost(rows, k, 1)) as points:
                 tolerance, draws = tol and tol * points.mean_variance(), _Draws(points, random)
@@ -215,18 +213,25 @@ class MiniBatchKMeans(CentreTransformer, SeededClusterer):
                 self._publish(rows, points, means, random)
         return self
 
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Cluster the rows of `X` and return their labels, which are kept only with `compute_labels`."""
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if self.compute_labels else self.predict(X)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step on the rows of `X`. Batches should be in random order: sorted ones mislead the start."""
         is_first = not hasattr(self, "cluster_centers_")
         with self._fitting(X, reset=is_first) as rows:
-            ratio, random = self._checked_ratio(), check_random(self.random_state) if is_first else self._random
+            ratio = self._checked_ratio()
             if is_first:
-                k = check_cluster_count(self.n_clusters, rows)
+                k, random = check_cluster_count(self.n_clusters, rows), check_random(self.random_state)
             else:
+                random = np.random.RandomState(np.random.PCG64(self._next_seed))
                 centres = read_rows(self.cluster_centers_, "cluster_centers_")
                 k, rows = centres.shape[0], rows.as_type(np.promote_types(rows.matrix.dtype, centres.matrix.dtype))
-            device = self.device if is_first else self._predict_device
-            with self._training_points(rows, sample_weight, centre_cost(rows, k, 1), device) as points:
+            with self._training_points(
+                rows, sample_weight, centre_cost(rows, k, 1), has_centres=not is_first
+            ) as points:
                 backend = points.space.backend
                 if is_first:
                     self._checked_n_init(3)
@@ -236,6 +241,7 @@ class MiniBatchKMeans(CentreTransformer, SeededClusterer):
                     means = RunningMeans(placed, backend.to_device(self._counts), self._rows_since_reseeding)
                 means.absorb(points, ratio, random)
                 self.n_steps_ += 1
+                self.__dict__.pop("inertia_", None)
                 self._publish(rows, points, means, random)
         return self
 
@@ -273,7 +279,8 @@ class MiniBatchKMeans(CentreTransformer, SeededClusterer):
     def _publish(self, rows: Input, points: Points, means: RunningMeans, random: np.random.RandomState) -> None:
         backend = points.space.backend
         self.cluster_centers_, self._counts = rows.deliver(backend, means.centres), backend.to_host(means.counts)
-        self._rows_since_reseeding, self._random = means.rows_since_reseeding, random
+        # A seed is kept, since a step that fails would leave a generator advanced.
+        self._rows_since_reseeding, self._next_seed = means.rows_since_reseeding, int(random.randint(2**31 - 1))
         self.__dict__.pop("labels_", None)
         if self.compute_labels:
             labels = points.space.assigner(len(means.centres)).assign(means.centres)

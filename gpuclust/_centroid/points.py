@@ -87,6 +87,11 @@ class Points:
             return self.weights
         return self.weigh((self.space.sizes > 0).astype(np.float64))
 
+    def eligible_rows(self) -> np.ndarray:
+        """Return the rows that may become centres, on the host."""
+        weights = self.eligible_weights()
+        return np.arange(self.space.n) if weights is None else np.flatnonzero(self.space.backend.to_host(weights))
+
     def sample(self, rows: Array) -> Points:
         """Return some of these points, no more than there are in all, each of weight 1."""
         space = self.space.subset(rows)

@@ -32,7 +32,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
-        self.__dict__.pop("_is_loaded", None)
+        if reset:
+            self.__dict__.pop("_is_loaded", None)
 
     def _read_new_rows(self, X: Any) -> Input:
         """Read rows that must have the columns seen in `fit`."""

@@ -74,7 +74,7 @@ def test_sparse_text_does_not_collapse_into_one_cluster(metric):
     rows = sp.csr_array((np.full(words.size, 0.2), words.ravel(), 25 * np.arange(1501)))
     sizes = np.bincount(MiniBatchKMeans(15, metric=metric, random_state=0).fit_predict(rows), minlength=15)
     assert np.count_nonzero(sizes > 1) > 10
-    assert sizes.max() < 750
+    assert sizes.min() > 10
 
 
 def test_batches_draw_rows_by_weight():
