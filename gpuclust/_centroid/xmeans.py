@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gpuclust._backend.protocol import Array
+from gpuclust._backend.space import Space
 from gpuclust._centroid.base import TYPICAL_PASSES, CentreTransformer, warn_if_fewer_clusters
 from gpuclust._centroid.bic import FEWEST_ROWS, Criterion, Summary
 from gpuclust._centroid.lloyd import Clustering, lloyd
 from gpuclust._centroid.points import Points, centre_cost
-from gpuclust._centroid.seeding import draw_first, greedy_centres
+from gpuclust._centroid.seeding import greedy_centres
 from gpuclust._centroid.valleys import unparted_pairs
 from gpuclust._core.checks import check_integer, check_random, check_real
 from gpuclust._core.driver import converge
@@ -22,11 +25,33 @@ SPLIT_ITERATIONS, ROUGH_ITERATIONS = 6, 4
 
 MOST_REPAIRS = 10
 
+ORIGINS = 5
+"""The data's scale is measured from several rows, since from an outlier all others look far."""
+
 
 class Model(NamedTuple):
     clustering: Clustering
     summary: Summary
     bic: float
+
+
+def _free_dimensions(space: Space) -> int:
+    """Count the directions in which points can differ. Were any others counted, every split would seem to gain."""
+    least, greatest = space.matrix.min(axis=0), space.matrix.max(axis=0)
+    least, greatest = (each.toarray() if space.is_sparse else space.backend.to_host(each) for each in (least, greatest))
+    if space.metric.is_angular:
+        return max(1, int(np.count_nonzero((least != 0) | (greatest != 0))) - 1)
+    return max(1, int(np.count_nonzero(least != greatest)))
+
+
+def _typical_gap(points: Points, random: np.random.RandomState) -> float:
+    """Return a middling squared distance between distinct points, or 1 if there are none."""
+    space, backend, rows = points.space, points.space.backend, points.eligible_rows()
+    labels, medians = backend.xp.zeros(space.n, dtype=np.int32), []
+    for origin in random.choice(rows, (ORIGINS, 1)):
+        gaps = backend.to_host(space.squared_distances(points.as_centres(space.take(origin)), labels))[rows]
+        medians.append(np.median(gaps[gaps > 0]) if gaps.any() else 1.0)
+    return float(np.median(medians))
 
 
 class XMeansSearch:
@@ -39,13 +64,12 @@ class XMeansSearch:
     """
 
     def __init__(self, points: Points, limits: range, max_iter: int, tol: float, random: np.random.RandomState) -> None:
-        self._points, self._limits, self._max_iter, self._tol, self._random = points, limits, max_iter, tol, random
-        space, backend = points.space, points.space.backend
-        origin = points.as_centres(space.take(np.array([draw_first(points, points.eligible_weights(), random)])))
-        gaps = backend.to_host(space.squared_distances(origin, backend.xp.zeros(space.n, dtype=np.int32)))
-        gaps = gaps if points.weights is None else gaps[backend.to_host(points.weights) > 0]
-        typical = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
-        self._criterion = Criterion(points.total_weight(), space.d, max(typical / space.d, 1e-290))
+        # Under cosine, a zero row is as far from every centre, and would hide the spread of the cluster that it joins.
+        self._points = points = replace(points, weights=points.eligible_weights())
+        self._limits, self._max_iter, self._random = limits, max_iter, random
+        d = _free_dimensions(points.space)
+        self._criterion = Criterion(points.total_weight(), d, max(_typical_gap(points, random) / d, 1e-290))
+        self._tol = tol and tol * min(points.mean_variance(), self._criterion.variance)
 
     def run(self, progress: Progress) -> Model:
         best = finest = self._fit(greedy_centres(self._points, self._limits.start, self._random), self._max_iter)
@@ -58,8 +82,9 @@ class XMeansSearch:
 
         def repair() -> bool:
             nonlocal best
-            before, centres = best, self._split(best, forced=False)
-            best = self._better(best, self._merged(self._fit(centres, self._max_iter)))
+            before, split = best, self._fit(self._split(best, forced=False), self._max_iter)
+            # K-means may undo a merge's gain, as when the rows of a wide cluster lie nearer to other centres.
+            best = self._better(self._better(best, self._merged(split)), split)
             return best is before
 
         converge(grow, 4 * self._limits.stop.bit_length(), progress, "X-means, splitting")
@@ -119,7 +144,7 @@ class XMeansSearch:
         """Run 2-means inside every cluster at once, from its centre and a row drawn from its outskirts."""
         points, space, xp = self._points, self._points.space, self._points.space.backend.xp
         centres, parents = clustering.centres, clustering.labels
-        weights, gaps = points.eligible_weights(), space.squared_distances(centres, parents)
+        weights, gaps = points.weights, space.squared_distances(centres, parents)
         keys = (gaps if weights is None else gaps * (weights > 0)) * space.backend.to_device(
             self._random.random_sample(space.n)
         )
@@ -129,7 +154,9 @@ class XMeansSearch:
         xp.maximum.at(drawn, parents[rows], rows)
         # Only the direction to that row matters: the children start just either side of their parent.
         step = (points.as_centres(space.take(drawn)) - centres) / 8
-        children = points.as_centres(xp.stack([centres - step, centres + step], axis=1).reshape(-1, space.d))
+        # On a sphere, though, a short step towards the opposite pole goes nowhere.
+        reach = 1 + 7 * (gaps[drawn] > 2)[:, None] if space.metric.is_angular else 1
+        children = points.as_centres(xp.stack([centres - step, centres + reach * step], axis=1).reshape(-1, space.d))
         sums, firsts = points.cluster_sums(len(children)), 2 * parents
         for _ in range(SPLIT_ITERATIONS):
             labels = firsts + (
@@ -144,7 +171,8 @@ class XMeans(CentreTransformer):
     """K-means that chooses the number of clusters, by the Bayesian information criterion.
 
     Each cluster is taken for a spherical Gaussian with its own variance, and neighbours stay apart only if the
-    rows thin out between them.
+    rows thin out between them. Columns should be on one scale: clusters that are much flatter in most columns than
+    in the rest are cut into pieces. So are clusters of coarsely rounded rows, since a repeated row is a cluster too.
 
     Parameters
     ----------
@@ -213,10 +241,19 @@ class XMeans(CentreTransformer):
             max_iter, tol = check_integer(self.max_iter, "max_iter"), check_real(self.tol, "tol")
             progress, random = self._progress(), check_random(self.random_state)
             with self._training_points(rows, sample_weight, centre_cost(rows, most, 4 * TYPICAL_PASSES)) as points:
-                backend, tolerance = points.space.backend, tol and tol * points.mean_variance()
-                best = XMeansSearch(points, range(fewest, most + 1), max_iter, tolerance, random).run(progress)
-                centres, labels, self.inertia_, self.n_iter_ = best.clustering
+                _warn_if_weightless(points)
+                best = XMeansSearch(points, range(fewest, most + 1), max_iter, tol, random).run(progress)
+                backend, (centres, labels, _, self.n_iter_) = points.space.backend, best.clustering
                 warn_if_fewer_clusters(points.space, labels, len(centres))
                 self.cluster_centers_, self.labels_ = rows.deliver(backend, centres), rows.deliver(backend, labels)
-                self.n_clusters_, self.bic_ = len(centres), best.bic
+                self.n_clusters_, self.bic_, self.inertia_ = len(centres), best.bic, points.inertia(centres, labels)
         return self
+
+
+def _warn_if_weightless(points: Points) -> None:
+    if (total := points.total_weight()) < 2 * FEWEST_ROWS and total < len(points.eligible_rows()):
+        warnings.warn(
+            f"sample_weight sums to {total:.3g}, and XMeans counts that as so many rows: too few to show any "
+            "clusters. Scale the weights to sum to the number of observations.",
+            stacklevel=3,
+        )

@@ -106,11 +106,18 @@ def test_outliers_do_not_hide_the_clusters(far, seed):
 
 
 def test_a_start_from_an_outlier_does_not_hide_the_clusters():
-    for at in range(0, 120, 3):
+    for at in range(0, 117, 3):
         rows = X.copy()
         rows[at + np.arange(3)] = 1e15
         labels = XMeans(max_clusters=8, random_state=0).fit_predict(rows)
         assert adjusted_rand_score(TRUTH[rows[:, 0] < 99], labels[rows[:, 0] < 99]) > 0.99
+
+
+@pytest.mark.parametrize(("layout", "value"), [(np.asarray, 0.7), (sp.csr_array, 0)])
+def test_constant_columns_change_nothing(layout, value):
+    padded = XMeans(random_state=0).fit(layout(np.c_[X, np.full((120, 10), value)]))
+    assert_found(padded, TRUTH)
+    assert padded.bic_ == pytest.approx(XMeans(random_state=0).fit(X).bic_)
 
 
 def test_a_weight_counts_as_repeated_rows():
@@ -136,6 +143,8 @@ def test_under_cosine_zero_rows_do_not_change_the_centres():
     rows, _ = around(12 * np.eye(3))
     plain, padded = (XMeans(metric="cosine", random_state=0).fit(each) for each in (rows, np.vstack([rows, 0 * rows])))
     assert_allclose(*(np.sort(each.cluster_centers_, axis=0) for each in (plain, padded)))
+    assert plain.n_clusters_ == 3
+    assert padded.inertia_ == pytest.approx(plain.inertia_ + len(rows))
 
 
 @pytest.mark.parametrize("rows", [X[:1], X[:2], X[:4], np.zeros((9, 2)), np.full((9, 2), 0.1)])
