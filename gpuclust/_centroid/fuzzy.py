@@ -156,17 +156,21 @@ class FuzzyCMeans(SeededClusterer):
 
 def _warn_if_collapsed(points: Points, centres: np.ndarray, m: float) -> bool:
     """Past some m, which falls with the dimension, the mean of the data draws in every centre."""
-    k, n = len(centres), points.space.n
-    sample = points.space.subset(np.arange(0, n, max(1, n // COLLAPSE_SAMPLE)))
+    k, rows = len(centres), points.eligible_rows()
+    sample = points.space.subset(rows[:: (len(rows) // COLLAPSE_SAMPLE) | 1])
     shares = sample.soft_labels(Components(centres.astype(np.float64), m=m), with_shares=True)
     assert shares.shares is not None
     typical = float(np.median(sample.backend.to_host(shares.shares).max(axis=1)))
-    has_collapsed = typical - 1 / k < COLLAPSE * (1 - 1 / k) / np.sqrt(k / 2) and float(shares.scores.max()) > 0
-    if has_collapsed and k > 1:
+    # Rows that lie on several centres share alike under any m.
+    are_on_centres = float(sample.squared_distances(sample.backend.to_device(centres), shares.labels).max()) == 0
+    has_collapsed = k > 1 and not are_on_centres and typical - 1 / k < COLLAPSE * (1 - 1 / k) / np.sqrt(k / 2)
+    if has_collapsed:
+        # Rows spread evenly over d columns collapse from about m = 1 + 2 / d, and any others later.
+        excess = float(f"{min((m - 1) / 4, 1 / points.space.d):.1g}")
         warnings.warn(
             f"Memberships are all near 1/{k} (the greatest is typically {typical:.3g}), so the clusters say little. "
-            f"Try a smaller m, such as m={1 + min((m - 1) / 4, 4 / points.space.d):.4g}.",
+            f"Try a smaller m, such as m={1 + excess:.15g}.",
             ConvergenceWarning,
             stacklevel=3,
         )
-    return has_collapsed and k > 1
+    return has_collapsed

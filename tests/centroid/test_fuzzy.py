@@ -1,5 +1,7 @@
 """Fuzzy c-means against R's e1071 and its definition."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,10 +52,10 @@ def test_with_m_near_one_it_is_k_means(device):
     assert_array_equal(model.predict_proba(X), np.eye(4)[model.labels_])
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("m", [50, 1e4, 1e300])
 def test_a_huge_m_stays_finite(device, m):
-    model = FuzzyCMeans(3, m=m, init=X[:3] + 0.1, max_iter=3, device=device).fit(X)
+    with pytest.warns(ConvergenceWarning, match="smaller m"):
+        model = FuzzyCMeans(3, m=m, init=X[:3] + 0.1, max_iter=3, device=device).fit(X)
     assert np.isfinite([*model.cluster_centers_.ravel(), model.objective_]).all()
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
@@ -126,12 +128,12 @@ def test_more_starts_keep_the_least_objective():
     assert min(singles) < 0.9 * max(singles)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kind", datasets.KINDS)
 def test_awkward_rows_get_memberships_that_sum_to_one(kind, metric):
     rows = datasets.awkward(kind, 200, 4, np.float64)
-    model = FuzzyCMeans(5, m=1.6, metric=metric, random_state=0).fit(rows)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = FuzzyCMeans(5, m=1.6, metric=metric, random_state=0).fit(rows)
     assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
     assert_array_equal(model.labels_, reference.labels(rows, model.cluster_centers_, metric))
     assert np.isfinite(model.objective_)
