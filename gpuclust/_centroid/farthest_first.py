@@ -24,10 +24,17 @@ def farthest_first(space: Space, k: int, first: int, progress: Progress) -> Arra
     rows, closest = xp.full(k, first, dtype=np.int64), xp.full(space.n, np.inf)
     for step in progress(range(1, k), "farthest-first"):
         last = rows[step - 1 : step]
-        xp.minimum(closest, space.distances_from(last), out=closest)
+        xp.minimum(closest, _distances_to(space, last), out=closest)
         closest[last] = -1
         rows[step] = closest.argmax()
     return rows
+
+
+def _distances_to(space: Space, row: Array) -> Array:
+    """Stored distances need not be symmetric, and only a search gives sparse rows' to the bit, as ties demand."""
+    if space.metric.is_stored or space.is_sparse:
+        return nearest_centres(space, space.subset(row), row)[0]
+    return space.distances_from(row)
 
 
 def nearest_centres(space: Space, centres: Space, rows: Array) -> tuple[Array, Array]:

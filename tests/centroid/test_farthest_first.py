@@ -35,7 +35,7 @@ def test_on_range_scaled_columns_the_centres_are_wekas(device):
     assert_array_equal(model.center_indices_, case.centre_rows)
 
 
-@pytest.mark.parametrize("layout", [np.asarray, full(sp.csr_array)])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize(
     "metric", ["euclidean", *map(full, ["cosine", "sqeuclidean", "manhattan", "chebyshev", "hamming", "jaccard"])]
 )
