@@ -19,7 +19,7 @@ from gpuclust._backend.space import Space
 from gpuclust._centroid.base import TYPICAL_PASSES
 from gpuclust._centroid.points import Points, centre_cost
 from gpuclust._core.base import Clusterer
-from gpuclust._core.checks import check_flag, check_integer, check_option, check_random, check_real
+from gpuclust._core.checks import LARGEST, check_flag, check_integer, check_option, check_random, check_real
 from gpuclust._core.driver import best_of
 from gpuclust._core.inputs import Input, like, read_weights, to_numpy
 from gpuclust._core.job import Cost, run_job
@@ -46,6 +46,8 @@ class GaussianMixture(Clusterer):
     max_iter : int, default=100
     n_init : int, default=1
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
+        As in scikit-learn, but for a tied covariance under the second and the last: ours starts at `reg_covar`, like
+        the other types, where scikit-learn's is so wide that the components tend to merge.
     weights_init, means_init, precisions_init : array-like, optional
         Each replaces that part of the start.
     random_state : int or RandomState, optional
@@ -135,6 +137,7 @@ class GaussianMixture(Clusterer):
             tol, regulariser = check_real(self.tol, "tol"), check_real(self.reg_covar, "reg_covar")
             max_iter, n_init = check_integer(self.max_iter, "max_iter", 0), check_integer(self.n_init, "n_init")
             check_option(self.init_params, "init_params", STARTS)
+            check_integer(self.verbose_interval, "verbose_interval")
             given, progress, random = self._given_start(shape), self._progress(), check_random(self.random_state)
             if goes_on and self._shape() != shape:
                 raise ValueError("warm_start cannot go on after n_components or covariance_type has changed.")
@@ -223,11 +226,9 @@ class GaussianMixture(Clusterer):
         given = {}
         for name, size in (("weights", (shape.k,)), ("means", (shape.k, shape.d)), ("precisions", shape.shape)):
             if (values := getattr(self, f"{name}_init")) is not None:
-                given[name] = to_numpy(values).astype(np.float64)
-                if given[name].shape != size or not np.isfinite(given[name]).all():
-                    raise ValueError(
-                        f"{name}_init must be finite, with the shape {size}; its shape is {given[name].shape}."
-                    )
+                given[name] = _read_start(values, f"{name}_init", size)
+        if "means" in given and np.abs(given["means"]).max() > LARGEST:
+            raise ValueError(f"means_init holds a value above {LARGEST:g}, whose square overflows.")
         if "weights" in given and (given["weights"].min() < 0 or abs(given["weights"].sum() - 1) > 1e-6):
             raise ValueError(f"weights_init must be in the range [0, 1] and sum to 1, got {given['weights']}.")
         if (precisions := given.pop("precisions", None)) is not None:
@@ -286,6 +287,16 @@ class GaussianMixture(Clusterer):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         return tags
+
+
+def _read_start(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = to_numpy(values).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if array.shape != shape or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, with the shape {shape}; its shape is {array.shape}.")
+    return array
 
 
 def _cost(rows: Input, shape: Covariance, passes: int) -> Cost:

@@ -47,8 +47,7 @@ def from_random_rows(
     points: Points, shape: Covariance, regulariser: float, random: np.random.RandomState, progress: Progress
 ) -> Estimate:
     """Put each component on one random row of positive weight."""
-    space = points.space
-    rows = np.arange(space.n) if points.weights is None else np.flatnonzero(space.backend.to_host(points.weights))
+    space, rows = points.space, points.eligible_rows()
     drawn = np.resize(random.choice(rows, min(shape.k, len(rows)), replace=False), shape.k)
     return _on_rows(points, space.take(drawn), shape, regulariser)
 
@@ -61,6 +60,7 @@ def from_seeds(
 
 
 def _on_rows(points: Points, rows: Array, shape: Covariance, regulariser: float) -> Estimate:
+    """A tied covariance starts as narrow as the others. scikit-learn's grows with n and with the data's offset."""
     weights, means = np.full(shape.k, 1 / points.space.n), points.space.backend.to_host(rows).astype(np.float64)
     return Estimate(weights, means, shape.pool(shape.each(np.zeros(shape.shape)), weights, regulariser), True)
 

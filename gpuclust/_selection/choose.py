@@ -88,20 +88,24 @@ def choose_k(
     >>> result.best_k, result.structure
     (3, 'strong')
     """
+    if not isinstance(ks, Iterable):
+        raise TypeError(f"ks must list the counts to try, such as range(2, 11); got {ks!r}.")
     counts = sorted({check_integer(k, "Each of ks") for k in ks})
     if not counts:
         raise ValueError("ks is empty.")
     sample_size = None if sample_size is None else check_integer(sample_size, "sample_size", 3)
-    whole = clone(estimator)
-    model = whole[-1] if isinstance(whole, Pipeline) else whole
+    model, pipelines = clone(estimator), []
+    while isinstance(model, Pipeline):
+        pipelines.append(model)
+        model = model[-1]
     parameter = next((name for name in ("n_clusters", "n_components") if name in model.get_params()), None)
     if parameter is None:
         raise TypeError(f"{type(model).__name__} has no n_clusters or n_components to choose.")
     scorer = _Scorer(model, sample_size)
     if check_option(criterion, "criterion", SIGNS) not in scorer.criteria:
         raise ValueError(f"{criterion!r} does not apply to this estimator. Choose from {', '.join(scorer.criteria)}.")
-    if isinstance(whole, Pipeline) and len(whole) > 1:
-        X = whole[:-1].fit_transform(X)
+    for pipeline in pipelines:
+        X = _fit_transforms(pipeline, X)
 
     scores: dict[str, dict[int, float]] = {}
     best_k, best, best_value = 0, None, -math.inf
@@ -114,10 +118,20 @@ def choose_k(
             best_k, best, best_value = k, fitted, SIGNS[criterion] * scores[criterion][k]
     if best is None:
         raise ValueError(f"{criterion!r} is undefined at every k: it needs from 2 to n_samples - 1 distinct clusters.")
-    if isinstance(whole, Pipeline):
-        best = whole.set_params(**{whole.steps[-1][0]: best})
+    for pipeline in reversed(pipelines):
+        best = pipeline.set_params(**{pipeline.steps[-1][0]: best})
     structure = next((word for floor, word in STRUCTURES if scores["silhouette"][best_k] > floor), "none")
     return KChoice(best_k, best, structure, criterion, scores)
+
+
+def _fit_transforms(pipeline: Pipeline, X: Any) -> Any:
+    """Fit all but the last step, and return its input."""
+    if len(pipeline) == 1:
+        return X
+    head = pipeline[:-1]
+    X = head.fit_transform(X)
+    pipeline.steps = [*head.steps, pipeline.steps[-1]]  # With `memory`, it is clones that were fitted.
+    return X
 
 
 def _fits(model: Any, parameter: str, X: Any, counts: list[int]) -> Iterator[tuple[Any, Any]]:
@@ -139,6 +153,8 @@ class _Scorer:
     """The criteria that apply to one kind of estimator."""
 
     def __init__(self, model: Any, sample_size: int | None) -> None:
+        if str(getattr(model, "affinity", "")).startswith("precomputed"):
+            raise ValueError("A precomputed affinity gives no distances to score. Pass the rows themselves.")
         self._metric = getattr(model, "metric", None) or "euclidean"
         self._params = getattr(model, "metric_params", None) or {}
         self._device, self._sample_size = getattr(model, "device", "auto"), sample_size
@@ -164,5 +180,5 @@ class _Scorer:
         if name != "silhouette":
             score = calinski_harabasz_score if name == "calinski_harabasz" else davies_bouldin_score
             return score(X, labels, ignore_noise=True, device=self._device)
-        options = {"sample_size": size, "random_state": 0, "ignore_noise": True, "device": self._device}
-        return silhouette_score(X, labels, metric=self._metric, **options, **self._params)
+        options: dict[str, Any] = {"metric": self._metric, "device": self._device, **self._params}
+        return silhouette_score(X, labels, sample_size=size, random_state=0, ignore_noise=True, **options)

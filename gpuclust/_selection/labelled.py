@@ -30,10 +30,16 @@ def read_labels(labels: Any, n: int) -> np.ndarray:
         raise ValueError(f"labels must hold one label for each of the {n} rows of X; its shape is {values.shape}.")
     is_missing = series.is_null().to_numpy() if isinstance(series, nw.Series) else np.zeros(n, np.bool_)
     if not is_missing.any() and values.dtype.kind in "fO":
-        is_missing = (values != values) | np.equal(values, np.array(None))
+        is_missing = np.isnan(values) if values.dtype.kind == "f" else np.array([*map(_is_missing, values)])
     if is_missing.any():
         raise ValueError(f"labels has a missing value (NaN), first at row {is_missing.argmax()}.")
     return values
+
+
+def _is_missing(label: Any) -> bool:
+    """NaN does not equal itself, and pandas' NA answers with another NA."""
+    is_itself = label == label
+    return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
 
 
 def partition(labels: np.ndarray, ignore_noise: bool, rows: np.ndarray | None = None) -> Partition:

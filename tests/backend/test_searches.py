@@ -44,7 +44,7 @@ class Problem(NamedTuple):
 
     def radius(self, neighbors):
         """Return a radius that holds about so many rows: exactly some pair's distance, where that is safe."""
-        values = np.sort(self.D[self.D < np.inf])
+        values = np.sort(self.D[np.inf > self.D])
         return values[min(len(self.D) * neighbors, len(values) - 1)] * (1 + 1000 * self.rtol)
 
     def put(self, array):

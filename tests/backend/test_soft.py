@@ -67,10 +67,10 @@ def some_weights(n):
 SHAPES = [(1, 1, 1), (257, 3, 9), (129, 33, 2), (63, 5, 33), (256, 4, 8), (128, 32, 3), (513, 17, 5), (31, 66, 7)]
 
 
-@pytest.mark.parametrize(("kind", "shape", "dtype"), cross(KINDS, SHAPES, [np.float64]))
-def test_sums_scores_and_shares_are_the_definitions(backend, kind, shape, dtype):
+@pytest.mark.parametrize(("kind", "shape"), cross(KINDS, SHAPES))
+def test_sums_scores_and_shares_are_the_definitions(backend, kind, shape):
     n, d, k = shape
-    X = datasets.normal(n, d, dtype)
+    X = datasets.normal(n, d)
     check(backend, X, components(kind, X, k))
 
 

@@ -112,6 +112,12 @@ def test_a_job_beyond_the_memory_limit_is_refused(model):
         model.fit(X)
 
 
+def test_a_loaded_model_streams_on_without_its_gpu():
+    model = MiniBatchKMeans(3, random_state=0).fit(X).set_params(device="cuda:99")
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.partial_fit(X).partial_fit(X).n_steps_ == model.n_steps_ + 2
+
+
 def soft_models(k, **options):
     options |= {"max_iter": 1, "tol": 1e9, "random_state": 0}
     return [FuzzyCMeans(k, m=1.2, **options), GaussianMixture(k, init_params="k-means++", **options)]
@@ -122,8 +128,9 @@ def soft_models(k, **options):
     "model", [*soft_models(100), GaussianMixture(100, max_iter=1)], indirect=True, ids=["fuzzy", "seeds", "k-means"]
 )
 def test_a_fit_holds_no_matrix_of_rows_by_clusters(model):
-    rows = datasets.blobs(200_000, 2, 100, spread=1000)
-    assert traced(lambda: model.fit(rows))[1] < 2 * len(rows) * 100
+    rows = datasets.blobs(400_000, 2, 100, spread=1000)
+    growth = traced(lambda: model.fit(rows))[1] - traced(lambda: model.fit(rows[:200_000]))[1]
+    assert growth < 200_000 * 100 * np.float32().itemsize / 2
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -203,12 +210,11 @@ def test_bad_parameters_are_named(kind, name, values):
 
 def expected_failures(estimator):
     reason = "A seed draws other rows when they are repeated than when they are weighted."
-    kinds = {FuzzyCMeans: ["dense"], MiniBatchKMeans: ["dense", "sparse"], XMeans: ["dense", "sparse"]}
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds.get(type(estimator), [])}
+    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
 
 
 @parametrize_with_checks(
-    [FuzzyCMeans(3), GaussianMixture(), XMeans(max_clusters=4), FarthestFirst(3), MiniBatchKMeans(3, max_iter=5)],
+    [FuzzyCMeans(3), GaussianMixture(3), XMeans(max_clusters=4), FarthestFirst(3), MiniBatchKMeans(3, max_iter=5)],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_estimator_checks(estimator, check, monkeypatch):

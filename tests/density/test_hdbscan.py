@@ -138,7 +138,7 @@ def test_parts_that_nothing_connects_are_clustered_apart(device, as_graph):
     X = datasets.blobs(90, 2, 3, spread=50)
     D = reference.distances(X, X)
     D[D > 8] = np.inf
-    model = HDBSCAN(metric="precomputed", device=device).fit(datasets.graph(D, D < np.inf) if as_graph else D)
+    model = HDBSCAN(metric="precomputed", device=device).fit(datasets.graph(D, np.inf > D) if as_graph else D)
     assert_is(model, density.hdbscan(D, 5))
     assert_array_equal(model.linkage_matrix_[-3:, 2] == np.inf, [False, True, True])
 

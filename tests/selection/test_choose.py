@@ -85,9 +85,10 @@ def test_a_matrix_of_affinities_is_not_scored_as_rows():
 
 
 @pytest.mark.parametrize("is_nested", [False, True])
-def test_a_pipeline_is_scored_after_its_transforms_and_comes_back_fitted(is_nested):
+def test_a_pipeline_is_scored_after_its_transforms_and_comes_back_fitted(is_nested, tmp_path):
     rows, last = X * [1, 1e3, 1, 1], KMeans(random_state=0)
-    result = choose_k(make_pipeline(StandardScaler(), make_pipeline(last) if is_nested else last), rows, KS)
+    pipeline = make_pipeline(StandardScaler(), make_pipeline(last) if is_nested else last, memory=str(tmp_path))
+    result = choose_k(pipeline, rows, KS)
     expected = metrics.silhouette_score(StandardScaler().fit_transform(rows), np.arange(160) % 4)
     assert (result.best_k, result.scores["silhouette"][4]) == pytest.approx((4, expected))
     assert metrics.adjusted_rand_score(result.best_estimator.predict(rows), np.arange(160) % 4) == 1

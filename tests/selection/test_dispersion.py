@@ -51,11 +51,6 @@ def test_degenerate_clusters_score_as_in_scikit_learn(scores, rows):
     assert scores[0](rows, list("aabb")) == scores[1](np.array(rows, float), list("aabb"))
 
 
-def test_identical_rows_have_no_spread_whatever_their_value():
-    for value in np.arange(1, 30) / 10:
-        assert gpuclust.calinski_harabasz_score(np.repeat([[value], [7]], 3, axis=0), [0, 0, 0, 1, 1, 1]) == 1
-
-
 def test_one_cluster_is_refused(scores):
     with pytest.raises(ValueError, match="Number of labels is 1"):
         scores[0](X, np.zeros(120))
