@@ -66,5 +66,5 @@ class SoftLabels(NamedTuple):
     scores: Array
     labels: Array
     """The first component of greatest share, as int32."""
-    shares: Array | None
-    """As (n, k), in the rows' type."""
+    shares: Array
+    """As (n, k), in the rows' type; None unless asked for."""

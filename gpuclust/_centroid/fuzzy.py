@@ -159,7 +159,6 @@ def _warn_if_collapsed(points: Points, centres: np.ndarray, m: float) -> bool:
     k, rows = len(centres), points.eligible_rows()
     sample = points.space.subset(rows[:: (len(rows) // COLLAPSE_SAMPLE) | 1])
     shares = sample.soft_labels(Components(centres.astype(np.float64), m=m), with_shares=True)
-    assert shares.shares is not None
     typical = float(np.median(sample.backend.to_host(shares.shares).max(axis=1)))
     # Rows that lie on several centres share alike under any m.
     are_on_centres = float(sample.squared_distances(sample.backend.to_device(centres), shares.labels).max()) == 0
