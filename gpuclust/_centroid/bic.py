@@ -33,10 +33,12 @@ class Criterion:
     d: int
     variance: float
     """The data's typical variance. A cluster of too few rows is given it, so that only a far outlier stands alone."""
+    grain: float = 0.0
+    """The variance at which a Gaussian is as dense as one value of rounded rows, which no cluster can be denser than."""
 
     def terms(self, sizes: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """Return each cluster's log-likelihood, less the cost of its weight, centre and variance."""
-        floors = np.where(sizes < FEWEST_ROWS, self.variance, VARIANCE_FLOOR * self.variance)
+        floors = np.where(sizes < FEWEST_ROWS, self.variance, max(VARIANCE_FLOOR * self.variance, self.grain))
         variances = np.maximum(squares / (self.d * np.maximum(sizes - 1, 1)), floors)
         likelihoods = (
             xlogy(sizes, sizes / self.n) - (sizes * self.d * np.log(2 * math.pi * variances) + squares / variances) / 2

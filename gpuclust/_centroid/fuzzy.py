@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust._backend.frame import unit_rows
-from gpuclust._backend.soft import Components
+from gpuclust._backend.protocol import Backend
+from gpuclust._backend.soft import Components, SoftLabels
 from gpuclust._centroid.base import TYPICAL_PASSES, SeededClusterer, warn_if_fewer_clusters
 from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._core.checks import check_integer, check_random, check_real
 from gpuclust._core.driver import best_of, converge
+from gpuclust._core.inputs import Input, read_weights
 from gpuclust._core.job import Cost
 from gpuclust._core.progress import Progress
 
@@ -141,12 +145,24 @@ class FuzzyCMeans(SeededClusterer):
 
     def predict_proba(self, X: Any) -> Any:
         """Return each row's membership of each cluster."""
+        with self._shared_out(X, with_shares=True) as (rows, backend, soft):
+            return rows.deliver(backend, soft.shares)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the objective of `X` under the fitted centres."""
+        with self._shared_out(X, with_shares=False) as (rows, backend, soft):
+            weights = read_weights(sample_weight, backend, rows.shape[0])
+            return -float((soft.scores if weights is None else soft.scores * weights.matrix).sum())
+
+    @contextmanager
+    def _shared_out(self, X: Any, with_shares: bool) -> Iterator[tuple[Input, Backend, SoftLabels]]:
         rows, k = self._read_new_rows(X), self.cluster_centers_.shape[0]
-        cost = Cost(8 * rows.stored * k, 8 * rows.shape[0] * k, "Pass fewer rows at a time, or use predict.")
+        n_bytes = rows.shape[0] * (20 + 8 * k * with_shares)
+        cost = Cost(8 * rows.stored * k, n_bytes, "Pass fewer rows at a time, or use predict.")
         rows.require_dense("FuzzyCMeans")
         with self._beside_centres(rows, cost) as (space, centres):
             components = Components(space.backend.to_host(centres).astype(np.float64), m=self._checked_m())
-            return rows.deliver(space.backend, space.soft_labels(components, with_shares=True).shares)
+            yield rows, space.backend, space.soft_labels(components, with_shares=with_shares)
 
     def _checked_m(self) -> float:
         if check_real(self.m, "m") <= 1:

@@ -105,7 +105,7 @@ class Points:
         return sums.means(self.space.backend.xp.zeros((k, self.space.d), dtype=self.space.dtype), unit=False).centres
 
     def total_weight(self) -> float:
-        return self.space.n if self.weights is None else float(self.weights.sum()) * self.weight_scale
+        return (self.space.n if self.weights is None else float(self.weights.sum())) * self.weight_scale
 
     def mean_variance(self) -> float:
         """Return the weighted variance of a column, averaged over the columns."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust._backend.protocol import Array
 from gpuclust._backend.space import Space
@@ -24,6 +25,12 @@ SPLIT_ITERATIONS, ROUGH_ITERATIONS = 6, 4
 """Trial splits, and models that are only stepping stones, need not converge."""
 
 MOST_REPAIRS = 10
+
+GRAIN_SAMPLE, FEWEST_STEPS = 2000, 4
+"""A column is rounded if a sample of it repeats values, and so many of its gaps are the one least step."""
+
+FEWEST_DISTINCT, USUAL_SHARE = 30, 0.9
+"""Among so many distinct rows, the copies that this share of them stay within are one observation, and no cluster."""
 
 ORIGINS = 5
 """The data's scale is measured from several rows, since from an outlier all others look far."""
@@ -54,6 +61,29 @@ def _typical_gap(points: Points, random: np.random.RandomState) -> float:
     return float(np.median(medians))
 
 
+def _grain(points: Points) -> float:
+    """Sum step ** 2 / (2 pi) over the columns that a sample shows to be rounded to whole steps."""
+    space = points.space
+    if space.is_sparse or space.metric.is_angular:
+        return 0.0
+    sample = space.backend.to_host(space.matrix[:: max(1, space.n // GRAIN_SAMPLE)]).astype(np.float64)
+    gaps = np.diff(np.sort(sample, axis=0), axis=0)
+    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+    is_rounded = ((gaps > 0) & (gaps < 1.01 * steps)).sum(axis=0) >= FEWEST_STEPS
+    return float((steps[is_rounded & (gaps == 0).any(axis=0)] ** 2).sum()) / (2 * np.pi)
+
+
+def _usual_copies(points: Points, spread: float) -> float:
+    """Return the weight that stands for one observation. Rows are told apart by their distances to an odd point."""
+    space, backend, rows = points.space, points.space.backend, points.eligible_rows()
+    offset = backend.to_device(np.random.default_rng(0).normal(scale=np.sqrt(spread), size=space.d))
+    origin = points.as_centres(points.as_centres(space.take(rows[:1])) + offset)
+    gaps = backend.to_host(space.squared_distances(origin, backend.xp.zeros(space.n, dtype=np.int32)))[rows]
+    weights = None if points.weights is None else backend.to_host(points.weights)[rows]
+    copies = np.bincount(np.unique(gaps, return_inverse=True)[1], weights) * points.weight_scale
+    return max(1.0, float(np.quantile(copies, USUAL_SHARE))) if len(copies) >= FEWEST_DISTINCT else 1.0
+
+
 class XMeansSearch:
     """Searches for the number of clusters by splitting and merging (after Pelleg and Moore, 2000).
 
@@ -65,10 +95,12 @@ class XMeansSearch:
 
     def __init__(self, points: Points, limits: range, max_iter: int, tol: float, random: np.random.RandomState) -> None:
         # Under cosine, a zero row is as far from every centre, and would hide the spread of the cluster that it joins.
-        self._points = points = replace(points, weights=points.eligible_weights())
+        points = replace(points, weights=points.eligible_weights())
         self._limits, self._max_iter, self._random = limits, max_iter, random
         d = _free_dimensions(points.space)
-        self._criterion = Criterion(points.total_weight(), d, max(_typical_gap(points, random) / d, 1e-290))
+        variance = max(_typical_gap(points, random) / d, 1e-290)
+        self._points = points = replace(points, weight_scale=points.weight_scale / _usual_copies(points, variance))
+        self._criterion = Criterion(points.total_weight(), d, variance, _grain(points) / d)
         self._tol = tol and tol * min(points.mean_variance(), self._criterion.variance)
 
     def run(self, progress: Progress) -> Model:
@@ -93,11 +125,16 @@ class XMeansSearch:
         return self._without_false_cuts(best)
 
     def _without_false_cuts(self, model: Model) -> Model:
-        """Join the neighbours that no valley parts."""
+        """Join the neighbours that no valley parts.
+
+        If most are parted at the limit, there are more clusters than that. Each join would then only make k-means
+        cut through others, and so on down to a few.
+        """
         while spare := len(model.summary.sizes) - self._limits.start:
-            pairs = np.array(unparted_pairs(self._points, model.clustering)[:spare])
-            if len(pairs) == 0:
+            k, pairs = len(model.summary.sizes), np.array(unparted_pairs(self._points, model.clustering))
+            if len(pairs) == 0 or (k == self._limits[-1] and pairs.size < k / 2):
                 break
+            pairs = pairs[:spare]
             sizes, centres = model.summary.sizes[pairs][..., None], model.summary.centres
             joined = (sizes * centres[pairs]).sum(axis=1) / sizes.sum(axis=1)
             model = self._fit(np.concatenate([np.delete(centres, pairs.ravel(), axis=0), joined]), self._max_iter)
@@ -172,7 +209,7 @@ class XMeans(CentreTransformer):
 
     Each cluster is taken for a spherical Gaussian with its own variance, and neighbours stay apart only if the
     rows thin out between them. Columns should be on one scale: clusters that are much flatter in most columns than
-    in the rest are cut into pieces. So are clusters of coarsely rounded rows, since a repeated row is a cluster too.
+    in the rest are cut into pieces.
 
     Parameters
     ----------
@@ -194,6 +231,7 @@ class XMeans(CentreTransformer):
     labels_ : int32 array of shape (n_samples,)
     bic_ : float
         The log-likelihood less half the number of parameters times log(n_samples). Higher is better.
+        Where rows are usually repeated or weighted, their usual weight counts as one sample.
     inertia_ : float
     n_iter_ : int
         The iterations of the last k-means run.
@@ -232,7 +270,7 @@ class XMeans(CentreTransformer):
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of `X`. A weight counts as that many rows."""
+        """Cluster the rows of `X`. A weight counts as that many copies of its row."""
         with self._fitting(X) as rows:
             fewest = check_integer(self.min_clusters, "min_clusters")
             most = min(check_integer(self.max_clusters, "max_clusters", fewest), rows.shape[0])
@@ -245,6 +283,9 @@ class XMeans(CentreTransformer):
                 best = XMeansSearch(points, range(fewest, most + 1), max_iter, tol, random).run(progress)
                 backend, (centres, labels, _, self.n_iter_) = points.space.backend, best.clustering
                 warn_if_fewer_clusters(points.space, labels, len(centres))
+                if fewest < len(centres) == self.max_clusters:
+                    message = f"XMeans reached max_clusters={most}, so there may be more. Raise it."
+                    warnings.warn(message, ConvergenceWarning, stacklevel=2)
                 self.cluster_centers_, self.labels_ = rows.deliver(backend, centres), rows.deliver(backend, labels)
                 self.n_clusters_, self.bic_, self.inertia_ = len(centres), best.bic, points.inertia(centres, labels)
         return self

@@ -110,6 +110,8 @@ class SNN(DensityClusterer):
                 distances, neighbors = connected_neighbors(space, k)
                 advance(1)
                 labels, is_core = shared_neighbor_clusters(backend, neighbors, min_shared, min_samples)
+                # Ties go by row number, so a later copy is in nobody's list. It belongs where the first does.
+                labels = backend.xp.where((distances[:, -1] == 0) & (labels < 0), labels[neighbors[:, 0]], labels)
                 advance(1)
                 self.labels_ = rows.deliver(backend, labels.astype(np.int64))
                 self.core_sample_indices_ = rows.deliver(backend, backend.xp.flatnonzero(is_core))

@@ -246,8 +246,10 @@ class GaussianMixture(Clusterer):
 
     def _publish(self, rows: Input, space: Space, shape: Covariance, run: Run) -> None:
         parts = [*run.mixture, shape.precisions(run.mixture.factors)]
-        limits = np.finfo(space.dtype)
-        fits = max(np.abs(part).max() for part in parts) < limits.max
+        fits = max(np.abs(part).max() for part in parts) < np.finfo(space.dtype).max
+        if fits and space.dtype == np.float32 and shape.kind in ("full", "tied"):
+            # Rounding could leave a nearly singular matrix with a negative variance in some direction.
+            fits = np.linalg.eigvalsh(parts[2].astype(np.float32).astype(np.float64)).min() > 0
         self.weights_, self.means_, self.covariances_, self.precisions_cholesky_, self.precisions_ = (
             rows.deliver(space.backend, part.astype(space.dtype if fits else np.float64)) for part in parts
         )

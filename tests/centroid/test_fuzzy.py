@@ -137,3 +137,10 @@ def test_awkward_rows_get_memberships_that_sum_to_one(kind, metric):
     assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
     assert_array_equal(model.labels_, reference.labels(rows, model.cluster_centers_, metric))
     assert np.isfinite(model.objective_)
+
+
+def test_the_score_is_minus_the_objective(device):
+    X, weights = datasets.blobs(90, 3, 3, spread=0.5).astype(np.float64), np.arange(90) % 3
+    model = FuzzyCMeans(3, random_state=0, device=device).fit(X)
+    squares = ((X[:, None] - model.cluster_centers_) ** 2).sum(axis=2)
+    assert_allclose(model.score(X, sample_weight=weights), -weights @ (1 / (1 / squares).sum(axis=1)))

@@ -13,7 +13,7 @@ from tests import datasets, reference
 from tests.reference import cases
 from tests.support import full
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:XMeans reached")
 
 
 def around(centres, sizes=100, spreads=1.0):
@@ -168,3 +168,24 @@ def test_awkward_rows_get_their_nearest_centres(kind, metric, dtype):
     model = XMeans(max_clusters=20, metric=metric, random_state=0).fit(rows)
     assert_array_equal(model.labels_, reference.labels(rows, model.cluster_centers_, metric))
     assert np.isfinite(model.bic_)
+
+
+@pytest.mark.parametrize("copies", [3, 10, "random"])
+def test_copies_of_a_row_are_no_cluster(device, copies):
+    X, truth = around([[0, 0], [10, 0], [0, 10]], 60)
+    copies = np.random.default_rng(0).integers(1, 6, len(X)) if copies == "random" else np.full(len(X), copies)
+    model = XMeans(max_clusters=30, random_state=0, device=device)
+    assert adjusted_rand_score(truth, model.fit(X, sample_weight=copies).labels_) == 1
+    assert model.fit(np.repeat(X, copies, axis=0)).n_clusters_ == 3
+
+
+def test_rounded_values_are_no_clusters():
+    X, truth = around([[0, 0], [20, 0], [0, 20]], 1000, 2.0)
+    assert adjusted_rand_score(truth, XMeans(random_state=0).fit(X.round()).labels_) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_clusters_than_the_limit_give_the_limit_and_a_warning(seed):
+    X, _ = around([(12 * i, 12 * j) for i in range(12) for j in range(12)])
+    with pytest.warns(ConvergenceWarning, match="max_clusters=100"):
+        assert XMeans(random_state=seed).fit(X).n_clusters_ == 100

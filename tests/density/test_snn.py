@@ -40,3 +40,8 @@ def test_rows_that_are_not_connected_are_never_neighbours(as_graph):
     D = np.where(np.arange(12)[:, None] // 3 == np.arange(12) // 3, 1.0, np.inf)
     with pytest.raises(ValueError, match=r"Row 0 .* fewer than 4"):
         SNN(4, min_shared=2, min_samples=2, metric="precomputed").fit(datasets.graph(D, D < 2) if as_graph else D)
+
+
+def test_copies_beyond_the_list_of_neighbours_are_not_noise(device):
+    X = np.repeat([[0.0, 0], [10, 10], [20, 0]], 40, axis=0)
+    assert_array_equal(SNN(device=device).fit_predict(X), np.arange(120) // 40)

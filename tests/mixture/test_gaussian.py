@@ -183,3 +183,9 @@ def test_a_row_beyond_every_component_still_gets_probabilities(device, kind):
     far = [[1e139, -1e139, 1e139]]
     assert_allclose(model.fit(1e-40 * X).predict_proba(far).sum(), 1)
     assert -np.inf < model.score(far) < -1e200
+
+
+def test_float32_rows_in_a_plane_give_positive_definite_covariances():
+    X = datasets.blobs(300, 2, 3, spread=0.5)
+    model = GaussianMixture(3, random_state=0).fit((np.column_stack([X, X.sum(axis=1)]) * 1e3).astype(np.float32))
+    assert np.linalg.eigvalsh(model.covariances_.astype(np.float64)).min() > 0

@@ -63,7 +63,9 @@ def snn(D, k, min_shared, min_samples):
     lists = np.zeros(D.shape, np.float32)
     np.put_along_axis(lists, np.argsort(_without_diagonal(D), axis=1, kind="stable")[:, :k], 1, axis=1)
     is_similar = lists * lists.T * (1 + lists @ lists.T) >= min_shared
-    return _connect(is_similar, 1 + is_similar.sum(axis=1) >= min_samples)
+    labels, cores = _connect(is_similar, 1 + is_similar.sum(axis=1) >= min_samples)
+    is_copy = _without_diagonal(D) == 0
+    return np.where((labels < 0) & (is_copy.sum(axis=1) >= k), labels[is_copy.argmax(axis=1)], labels), cores
 
 
 def optics(D, min_samples, max_eps=np.inf):
