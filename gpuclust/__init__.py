@@ -6,6 +6,7 @@ from gpuclust._centroid.fuzzy import FuzzyCMeans
 from gpuclust._centroid.kmeans import KMeans
 from gpuclust._centroid.minibatch import MiniBatchKMeans
 from gpuclust._centroid.plusplus import kmeans_plusplus
+from gpuclust._centroid.prototypes import KPrototypes
 from gpuclust._centroid.xmeans import XMeans
 from gpuclust._core.versions import __version__, show_versions
 from gpuclust._density.dbscan import DBSCAN
@@ -13,23 +14,36 @@ from gpuclust._density.hdbscan import HDBSCAN
 from gpuclust._density.optics import OPTICS
 from gpuclust._density.scores import local_outlier_factor, suggest_eps
 from gpuclust._density.snn import SNN
+from gpuclust._medoid.clara import CLARA
+from gpuclust._medoid.clarans import CLARANS
+from gpuclust._medoid.kmedoids import KMedoids
 from gpuclust._metrics.distances import nearest_neighbors, pairwise_distances
 from gpuclust._mixture.gaussian import GaussianMixture
+from gpuclust._mixture.mixed import MixedTypeMixture
+from gpuclust._mixture.wrapper import DensityBasedClusterer
 from gpuclust._selection.choose import KChoice, choose_k
 from gpuclust._selection.dispersion import calinski_harabasz_score, davies_bouldin_score
 from gpuclust._selection.silhouette import silhouette_samples, silhouette_score
+from gpuclust._tables.scaler import MeanAbsoluteDeviationScaler
 
 __all__ = [
+    "CLARA",
+    "CLARANS",
     "DBSCAN",
     "HDBSCAN",
     "OPTICS",
     "SNN",
+    "DensityBasedClusterer",
     "FarthestFirst",
     "FuzzyCMeans",
     "GaussianMixture",
     "KChoice",
     "KMeans",
+    "KMedoids",
+    "KPrototypes",
+    "MeanAbsoluteDeviationScaler",
     "MiniBatchKMeans",
+    "MixedTypeMixture",
     "XMeans",
     "__version__",
     "calinski_harabasz_score",

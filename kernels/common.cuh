@@ -12,7 +12,8 @@ constexpr float SAFETY = 1e-6f;
 __device__ __forceinline__ float infinity() { return __int_as_float(0x7f800000); }
 
 // n rows of d values: dense and C-contiguous, or CSR with sorted columns if `starts` is set.
-// A row's point is the row times its scale, which only angular metrics have.
+// A row's point is the row times its scale, which only angular metrics have. `rules` belong to ruled metrics. A band of
+// stored distances holds only the rows from `first_row` on.
 template <class T>
 struct Rows {
   const T* values;
@@ -22,6 +23,8 @@ struct Rows {
   const double* scales;
   int n;
   int d;
+  const double* rules;
+  int first_row;
 
   __device__ long long begin(int i) const { return starts ? starts[i] : (long long)i * d; }
   __device__ long long end(int i) const { return starts ? starts[i + 1] : (long long)i * d + d; }

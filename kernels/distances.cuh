@@ -49,6 +49,8 @@ struct Distances : Tile<Sum, 8, 32, 8, 4, 128 / sizeof(Sum)> {
     const auto x_row = [&](int r) { return min(i0 + r, x.n - 1); };
     const auto y_row = [&](int r) { return min(j0 + r, y.n - 1); };
     const auto convert = [](T value) { if constexpr (sizeof(Sum) == 8) return widen(value); else return value; };
+    const auto x_cell = [&](int r, int c) { return convert(x.dense(x_row(r))[c]); };
+    const auto y_cell = [&](int r, int c) { return convert(y.dense(y_row(r))[c]); };
     if constexpr (Sparse) {
       Base::for_each([&](int m, int n) {
         const int i = i0 + Base::row(m), j = j0 + Base::column(n);
@@ -58,10 +60,13 @@ struct Distances : Tile<Sum, 8, 32, 8, 4, 128 / sizeof(Sum)> {
       Base::for_each([&](int m, int n) {
         out[m][n] = reference_distance<Metric>(x, x_row(Base::row(m)), y, y_row(Base::column(n)), p);
       });
+    } else if constexpr (Metric::is_ruled) {
+      double weights[8][4];
+      Base::template accumulate<Metric>(out, x.d, x.rules, same_rows, x_cell, y_cell);
+      Base::template accumulate<typename Metric::Weights>(weights, x.d, x.rules, true, x_cell, y_cell);
+      Base::for_each([&](int m, int n) { out[m][n] = Metric::combine(out[m][n], weights[m][n], x.rules[3 * x.d], p); });
     } else {
-      Base::template accumulate<Metric>(
-          out, x.d, p, same_rows, [&](int r, int c) { return convert(x.dense(x_row(r))[c]); },
-          [&](int r, int c) { return convert(y.dense(y_row(r))[c]); });
+      Base::template accumulate<Metric>(out, x.d, p, same_rows, x_cell, y_cell);
       Base::for_each([&](int m, int n) {
         out[m][n] = Metric::finish(out[m][n], Pair{x.size(x_row(Base::row(m))), y.size(y_row(Base::column(n))), p, x.d});
       });

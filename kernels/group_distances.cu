@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(256, sizeof(Sum) == 4 ? 2 : 1)
                     double* own_sums, double* nearest_means) {
   using Tiles = Distances<T, Sum, Metric, Sparse>;
   __shared__ double running[Tiles::M][256];
-  const int i0 = blockIdx.x * Tiles::ROWS, i = i0 + Tiles::row(0) + Warp::lane();
+  const int i0 = x.first_row + blockIdx.x * Tiles::ROWS, i = i0 + Tiles::row(0) + Warp::lane();
   const bool has_row = Warp::lane() < Tiles::M && i < x.n;
   const int own_group = has_row ? groups.own[i] : -1, self = has_row ? groups.selves[i] : -1;
   double own = 0, nearest = infinity();

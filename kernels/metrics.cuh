@@ -17,6 +17,7 @@ struct Formula {
   static constexpr bool is_squares = false;  // The sum is |x|^2 + |y|^2 - 2 x.y.
   static constexpr bool is_stored = false;
   static constexpr bool is_on_sphere = false;
+  static constexpr bool is_ruled = false;
   static constexpr bool is_exact_in_tree = true;  // A finished sum over the tree's points is the reference.
   static __device__ double widest_sum(double distance, int, double) { return distance; }
   template <class Sum>
@@ -122,6 +123,25 @@ struct Sphere : SquaredEuclidean {
 using Haversine = Sphere<false>;
 using GreatCircle = Sphere<true>;
 
+// Each column has a rule of (weight, cap, threshold), as `column_rules` in metric.py says, and p is the distance of
+// two rows for which no column counts. There are two sums: of the terms, and of the weights.
+template <bool Squares>
+struct Ruled : Formula {
+  static constexpr bool is_ruled = true;
+  static __device__ double step(double sum, double a, double b, const double* rule) {
+    const double gap = fmin(fabs(a - b), rule[1]);
+    return a + b > rule[2] ? __dadd_rn(sum, __dmul_rn(Squares ? gap * gap : gap, rule[0])) : sum;
+  }
+  struct Weights {
+    static __device__ double step(double sum, double a, double b, const double* rule) { return a + b > rule[2] ? sum + rule[0] : sum; }
+  };
+  static __device__ double combine(double sum, double weight, double total, double p) {
+    return !(weight > 0) ? p : Squares ? sqrt(sum * (total / weight)) : sum * total / weight;
+  }
+};
+using RuledGaps = Ruled<false>;
+using RuledSquares = Ruled<true>;
+
 // Row i of x already holds its distances to the rows of y. What a sparse one lacks is infinite.
 struct Precomputed : Manhattan {
   static constexpr bool is_stored = true;
@@ -140,7 +160,7 @@ __device__ inline long long lower_bound(const int* columns, long long low, long 
 template <class Metric, class T>
 __device__ double reference_distance(const Rows<T>& x, int i, const Rows<T>& y, int j, double p) {
   if constexpr (Metric::is_stored) {
-    if (!x.starts) return widen(x.dense(i)[j]);
+    if (!x.starts) return widen(x.dense(i - x.first_row)[j]);
     const long long at = lower_bound(x.columns, x.begin(i), x.end(i), j);
     return at < x.end(i) && x.columns[at] == j ? widen(x.values[at]) : infinity();
   }
@@ -148,18 +168,27 @@ __device__ double reference_distance(const Rows<T>& x, int i, const Rows<T>& y, 
     const T *a = x.dense(i), *b = y.dense(j);
     return Metric::between(widen(a[0]), widen(b[0]), widen(a[1]) - widen(b[1]), x.sizes[i] * y.sizes[j]);
   }
-  double sum = 0;
-  if (x.starts) {
-    long long a = x.begin(i), b = y.begin(j);
-    for (const long long a_end = x.end(i), b_end = y.end(j); a < a_end || b < b_end;) {
-      const int left = a < a_end ? x.columns[a] : x.d, right = b < b_end ? y.columns[b] : x.d;
-      const double u = left <= right ? widen(x.values[a++]) : 0.0, v = right <= left ? widen(y.values[b++]) : 0.0;
-      sum = Metric::step(sum, u, v, p);
+  if constexpr (Metric::is_ruled) {
+    double sum = 0, weight = 0;
+    for (int c = 0; c < x.d; ++c) {
+      const double a = widen(x.dense(i)[c]), b = widen(y.dense(j)[c]), *rule = x.rules + 3 * c;
+      sum = Metric::step(sum, a, b, rule), weight = Metric::Weights::step(weight, a, b, rule);
     }
+    return Metric::combine(sum, weight, x.rules[3 * x.d], p);
   } else {
-    const T *a = x.dense(i), *b = y.dense(j);
+    double sum = 0;
+    if (x.starts) {
+      long long a = x.begin(i), b = y.begin(j);
+      for (const long long a_end = x.end(i), b_end = y.end(j); a < a_end || b < b_end;) {
+        const int left = a < a_end ? x.columns[a] : x.d, right = b < b_end ? y.columns[b] : x.d;
+        const double u = left <= right ? widen(x.values[a++]) : 0.0, v = right <= left ? widen(y.values[b++]) : 0.0;
+        sum = Metric::step(sum, u, v, p);
+      }
+    } else {
+      const T *a = x.dense(i), *b = y.dense(j);
 #pragma unroll 4
-    for (int c = 0; c < x.d; ++c) sum = Metric::step(sum, widen(a[c]), widen(b[c]), p);
+      for (int c = 0; c < x.d; ++c) sum = Metric::step(sum, widen(a[c]), widen(b[c]), p);
+    }
+    return Metric::finish(sum, Pair{x.size(i), y.size(j), p, x.d});
   }
-  return Metric::finish(sum, Pair{x.size(i), y.size(j), p, x.d});
 }

@@ -200,3 +200,49 @@ __global__ void __launch_bounds__(64) full_moments(Rows<T> x, Components parts, 
     if (a < x.d && b <= a) own[(long long)a * x.d + b] += products[m][n];
   });
 }
+
+// In a mixed component the first `numbers` columns are Gaussian, and the rest hold places in its table of energies.
+// Its `size` factors are precisions, constants, then that table. A missing cell is NaN, and adds nothing.
+
+// Block (rows, 4 components), with a row for each thread.
+template <class T>
+__global__ void __launch_bounds__(128) mixed_energies(Rows<T> x, Components parts, int numbers, int size, Chunk chunk) {
+  const int r = blockIdx.x * 128 + threadIdx.x, j0 = blockIdx.y * 4;
+  double energies[4] = {};
+  for (int c = 0; c < x.d; ++c) {
+    const double value = chunk_point(x, chunk, r, c);
+    if (value != value) continue;
+#pragma unroll
+    for (int e = 0; e < 4; ++e) {
+      const long long j = min(j0 + e, parts.k - 1);
+      const double* factors = parts.factors + j * size;
+      const double offset = c < numbers ? value - parts.centres[j * numbers + c] : 0.0;
+      energies[e] += c < numbers ? fma(offset * factors[c], offset, factors[numbers + c]) : factors[2 * numbers + (int)value];
+    }
+  }
+#pragma unroll
+  for (int e = 0; e < 4; ++e)
+    if (j0 + e < parts.k) chunk.line(j0 + e)[r] = energies[e];
+}
+
+// Block (128 pairs of a component and a column, slab). No two threads share a sum, so none needs an atomic.
+template <class T>
+__global__ void __launch_bounds__(128) mixed_moments(Rows<T> x, Components parts, int numbers, int width, double* sums,
+                                                     Chunk chunk) {
+  const long long j = Team<1>::first() / x.d;
+  const int c = Team<1>::first() % x.d;
+  if (j >= parts.k) return;
+  const Slab slab(chunk, blockIdx.y, gridDim.y);
+  double* const own = sums + (blockIdx.y * (long long)parts.k + j) * width;
+  const double centre = c < numbers ? parts.centres[j * numbers + c] : 0.0;
+  double weight = 0, present = 0, firsts = 0, seconds = 0;
+  for (int r = slab.begin; r < slab.end; ++r) {
+    const double value = chunk_point(x, chunk, r, c), share = chunk.line(j)[r];
+    weight += share;
+    if (value != value) continue;
+    if (c >= numbers) own[1 + 3 * numbers + (int)value] += share;
+    present += share, firsts += share * (value - centre), seconds += share * (value - centre) * (value - centre);
+  }
+  if (c == 0) own[0] += weight;
+  if (c < numbers) own[1 + c] += firsts, own[1 + numbers + c] += seconds, own[1 + 2 * numbers + c] += present;
+}

@@ -14,6 +14,7 @@ import pytest
 
 from gpuclust._backend import select
 from gpuclust._backend.cpu import pool
+from gpuclust._backend.cuda import functions
 from tests.support import forced_route
 
 TARGETS = ("cpu", "emulated", "cuda")
@@ -77,9 +78,10 @@ _EMULATED_BACKENDS = _backend_cache()
 def device(target, monkeypatch):
     """The `device=` argument that reaches the target."""
     if target == "emulated":
-        from tests.emulator import cupy
+        from tests.emulator import cupy, numba_cuda
 
         monkeypatch.setitem(sys.modules, "cupy", cupy)
+        monkeypatch.setattr(functions, "import_cuda", numba_cuda.stand_in)
         monkeypatch.setattr(select, "_try_gpu", _EMULATED_BACKENDS)
     return "cpu" if target == "cpu" else "cuda"
 

@@ -37,6 +37,15 @@ def run():
         _, indices = gpuclust.nearest_neighbors(X, 3, device="cuda")
     assert_array_equal(indices, reference.neighbors(X, 3)[1])
     run_soft(datasets.blobs(131, 35, 3, spread=0.5))
+    run_tables(datasets.blobs(131, 3, 3, spread=0.5))
+
+
+def run_tables(X):
+    model = gpuclust.KMedoids(3, metric="nan_euclidean", random_state=0, device="cuda").fit(X)
+    assert_array_equal(model.labels_, reference.labels(X, model.cluster_centers_))
+    table = np.column_stack([X.astype(object), X[:, 0] > np.median(X[:, 0])])
+    on_gpu, on_cpu = (gpuclust.MixedTypeMixture(2, random_state=0, device=name).fit(table) for name in ("cuda", "cpu"))
+    assert_allclose(on_gpu.predict_proba(table), on_cpu.predict_proba(table), atol=1e-8)
 
 
 def run_soft(X):

@@ -23,6 +23,9 @@ FIRST_FITS = {
     "dbscan": "DBSCAN(20, device='cpu')",
     "optics": "OPTICS(cluster_method='dbscan', eps=20, device='cpu')",
     "hdbscan": "HDBSCAN(500, 5, device='cpu')",
+    "kmedoids": "KMedoids(3, metric='gower', random_state=0, device='cpu')",
+    "kprototypes": "KPrototypes(3, random_state=0, device='cpu')",
+    "mixed-mixture": "MixedTypeMixture(3, random_state=0, device='cpu')",
 }
 
 # Each script prints its seconds and whether it did the right thing.

@@ -18,13 +18,28 @@ SPHERES = {"haversine": (math.pi, 1.0), "great_circle": (180.0, EARTH_RADIUS)}
 """For rows of (latitude, longitude): half a turn in their unit, and the radius in the distance's."""
 
 
+def column_rules(weights: np.ndarray, is_capped: np.ndarray, is_asymmetric: np.ndarray, total: float) -> np.ndarray:
+    """Return (weight, cap, threshold) for each column, and then a row that starts with `total`.
+
+    A column counts for two rows if their cells sum to more than its threshold, which NaN never does. The distance is
+    the weighted sum of min(gap, cap), or of its square, times `total` over the weight that counts (and then its root).
+    """
+    rules = np.column_stack([weights, np.where(is_capped, 1, np.inf), np.where(is_asymmetric, 0, -np.inf)])
+    return np.vstack([rules, [total, 0, 0]])
+
+
 @dataclass(frozen=True)
 class Metric:
     """A formula that the kernels know by name, or one given as a host function of two blocks of rows."""
 
     formula: str
     p: float = 2.0
+    """Minkowski's power. Under `rules`, the distance of two rows that share no column."""
     host_tile: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    rules: np.ndarray | None = None
+    """For the formulas "ruled_gaps" and "ruled_squares"; see `column_rules`."""
+    function: Any = None
+    """For the formula "function", on a GPU: a `UserFunction`."""
 
     @property
     def is_angular(self) -> bool:

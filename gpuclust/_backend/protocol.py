@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpuclust._backend.functions import UserFunction
 from gpuclust._backend.metric import Metric
 from gpuclust._backend.space import Space
 
@@ -50,6 +51,14 @@ class Step(NamedTuple):
     def from_shifts(cls, centres: Array, shifts: np.ndarray) -> Step:
         """Read a kernel's squared shifts, in which -1 marks an empty cluster."""
         return cls(centres, float(np.maximum(shifts, 0).sum()), (shifts < 0).nonzero()[0])
+
+
+class Nearness(NamedTuple):
+    """Each row's nearest medoid (int32), and its float64 distances to that and to the next."""
+
+    labels: Array
+    first: Array
+    second: Array
 
 
 class Assigner(ABC):
@@ -97,6 +106,8 @@ class Backend(ABC):
     """`"cpu"` or `"cuda:N"`."""
     xp: ModuleType
     """The array namespace."""
+    band_values: int
+    """How many distances are best held at once between making and reading them."""
     tree_pairs: float
     """A search of fewer pairs than this does not repay building a tree."""
     tree_penalty: float
@@ -148,3 +159,19 @@ class Backend(ABC):
 
         Each row of the int32 `neighbors` is sorted by index.
         """
+
+    @abstractmethod
+    def swap_changes(self, band: Array, nearness: Nearness, k: int) -> tuple[Array, Array]:
+        """Score the candidates whose float64 distances are the columns of `band` (Schubert and Rousseeuw, 2021).
+
+        Returns the change in cost from adding each, and as (medoid, candidate) the further change from then removing
+        a medoid.
+        """
+
+    @abstractmethod
+    def function_metric(self, function: UserFunction, sample: np.ndarray) -> Metric:
+        """Return the metric of a user's function, which is tried on a few host rows."""
+
+    def function_problem(self, function: UserFunction, sample: np.ndarray) -> str | None:
+        """Say why a user's function cannot run on this device, if it cannot."""
+        return None

@@ -31,7 +31,5 @@ class PairwiseSeeder(Seeder):
         self._closest = closest[:, best]
 
     def _squared_distances(self, indices: Array) -> Array:
-        space = self._space
-        chosen = space.subset(indices)
-        distances = space.pairwise(chosen, np.dtype(np.float64))
-        return 2 * distances if space.metric.is_angular else distances * distances
+        distances = self._space.distances_to(indices)
+        return 2 * distances if self._space.metric.is_angular else distances * distances

@@ -26,10 +26,16 @@ class Components(NamedTuple):
     """As (k, d), what multiplies each squared offset. As (k, d, d), upper triangles that multiply the offsets."""
     log_weights: np.ndarray | None = None
     m: float = 0.0
+    is_mixed: bool = False
+    """If so, the centres cover only the first columns, and the other cells are places in a table of energies. A
+    component's factors are its precisions, a constant for each of those columns, and that table; its second moments
+    are likewise sums of squares, the weight of each column's cells, and of each place. NaN cells are left out."""
 
     @property
     def kind(self) -> str:
-        return "fuzzy" if self.factors is None else "diagonal" if self.factors.ndim == 2 else "full"
+        if self.factors is None:
+            return "fuzzy"
+        return "mixed" if self.is_mixed else "diagonal" if self.factors.ndim == 2 else "full"
 
     @property
     def width(self) -> int:

@@ -229,6 +229,20 @@ class Space(ABC):
         distance and `floors[i]`, and becomes its predecessor. `advance` is told of progress, in rows.
         """
 
+    def distances_to(self, rows: Array) -> Array:
+        """Return the float64 distances from every row to some of them, as (row, one of those)."""
+        if self.metric.is_stored:
+            return self.backend.xp.take(self.matrix, self.backend.to_device(rows), axis=1).astype(
+                np.float64, copy=False
+            )
+        return self.pairwise(self.subset(rows), np.dtype(np.float64))
+
+    def nearest_among(self, centres: Space, rows: Array, k: int = 1) -> tuple[Array, Array]:
+        """As `nearest`, for centres that are training rows: stored distances name them by their row numbers."""
+        if self.metric.is_stored:
+            return self.alike(self.distances_to(rows)).nearest(centres, k)
+        return self.nearest(centres, k)
+
     @abstractmethod
     def distances_from(self, row: Array) -> Array:
         """Return the float64 distances to every row from one, given as an int64 array of one element."""

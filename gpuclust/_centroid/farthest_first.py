@@ -5,29 +5,37 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from gpuclust._backend.protocol import Array
 from gpuclust._backend.space import Space
-from gpuclust._centroid.base import warn_if_fewer_clusters
 from gpuclust._centroid.points import check_cluster_count
 from gpuclust._core.checks import check_integer, check_random
-from gpuclust._core.inputs import import_array
 from gpuclust._core.job import Cost
 from gpuclust._core.progress import Progress
-from gpuclust._metrics.base import MetricClusterer
+from gpuclust._medoid.base import ExemplarClusterer, nearest_centres
 
 
 def farthest_first(space: Space, k: int, first: int, progress: Progress) -> Array:
     """Choose rows one by one, each the first of those farthest from all chosen so far (Gonzalez, 1985)."""
     xp = space.backend.xp
     rows, closest = xp.full(k, first, dtype=np.int64), xp.full(space.n, np.inf)
+    closest[_blank_rows(space)] = 0
     for step in progress(range(1, k), "farthest-first"):
         last = rows[step - 1 : step]
         xp.minimum(closest, _distances_to(space, last), out=closest)
         closest[last] = -1
         rows[step] = closest.argmax()
     return rows
+
+
+def _blank_rows(space: Space) -> Array:
+    """Find the rows with no cell that counts. Each is far from every row, itself too, and so is no centre."""
+    xp = space.backend.xp
+    if space.metric.rules is None:
+        return xp.zeros(0, dtype=np.int64)
+    weights, _, thresholds = space.metric.rules[:-1].T
+    counts = space.matrix > space.backend.to_device(np.where(weights > 0, thresholds, np.inf))
+    return xp.flatnonzero(~counts.any(axis=1))
 
 
 def _distances_to(space: Space, row: Array) -> Array:
@@ -37,15 +45,7 @@ def _distances_to(space: Space, row: Array) -> Array:
     return space.distances_from(row)
 
 
-def nearest_centres(space: Space, centres: Space, rows: Array) -> tuple[Array, Array]:
-    """Return each row's distance to its nearest centre, and that centre. Stored distances name theirs by `rows`."""
-    if space.metric.is_stored:
-        space = space.alike(space.backend.xp.take(space.matrix, rows, axis=1))
-    distances, labels = space.nearest(centres, 1)
-    return distances[:, 0], labels[:, 0].astype(np.int32)
-
-
-class FarthestFirst(MetricClusterer):
+class FarthestFirst(ExemplarClusterer):
     """Greedy k-centre: each new centre is the row farthest from the centres so far.
 
     Under a true metric, the greatest distance from a row to its centre is at most twice the least possible. It takes
@@ -114,29 +114,12 @@ class FarthestFirst(MetricClusterer):
             first = int(random.randint(n)) if self.first is None else check_integer(self.first, "first", 0)
             if first >= n:
                 raise ValueError(f"first={first} is no row number: X has {n} rows.")
-            if self.metric == "precomputed":
-                rows.require_dense("FarthestFirst with precomputed distances")
             cost = Cost(40.0 * rows.stored * k, 48 * n + 16 * k * rows.shape[1], "Use fewer rows or clusters.")
             with self._training_space(rows, cost) as space:
-                backend, chosen = space.backend, farthest_first(space, k, first, self._progress())
-                distances, labels = nearest_centres(space, space.subset(chosen), chosen)
-                warn_if_fewer_clusters(space, labels, k)
-                centres = rows.take(backend, chosen)
-                self.cluster_centers_ = centres.toarray() if space.is_sparse else centres
-                self.center_indices_, self.labels_ = rows.deliver(backend, chosen), rows.deliver(backend, labels)
-                self.radius_ = float(distances.max())
+                blank = space.backend.to_host(_blank_rows(space))
+                if self.first is None and first in blank and len(blank) < n:
+                    first = int(random.choice(np.setdiff1d(np.arange(n), blank)))
+                chosen = farthest_first(space, k, first, self._progress())
+                self.radius_ = float(self._publish(rows, space, chosen).max())
+                self.center_indices_ = self._centre_rows
         return self
-
-    def predict(self, X: Any) -> Any:
-        """Return each row's nearest centre. With "precomputed", `X` holds its distances to the training rows."""
-        rows = self._read_new_rows(X)
-        if self.metric == "precomputed":
-            rows.require_dense("FarthestFirst with precomputed distances")
-        with self._beside(rows, self.cluster_centers_) as (space, centres):
-            chosen = space.backend.to_device(import_array(self.center_indices_))
-            return rows.deliver(space.backend, nearest_centres(space, centres, chosen)[1])
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric != "precomputed"
-        return tags

@@ -53,13 +53,13 @@ def refill(points: Points, centres: Array, labels: Array, empty: np.ndarray) -> 
     distances = distances * (distances > noise[labels])
     if (weights := points.eligible_weights()) is not None:
         distances = distances * (weights > 0)
-    farthest = _largest(backend.xp, distances, len(empty))
+    farthest = largest(backend.xp, distances, len(empty))
     labels = labels.copy()
     labels[farthest] = backend.to_device(empty[: len(farthest)].astype(np.int32))
     return labels
 
 
-def _largest(xp: Array, values: Array, count: int) -> Array:
+def largest(xp: Array, values: Array, count: int) -> Array:
     """Return the places of up to `count` positive values, the largest first and equal ones in order."""
     cut = max(len(values) - count, 0)
     places = xp.flatnonzero((values >= xp.partition(values, cut)[cut]) & (values > 0))

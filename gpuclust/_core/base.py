@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuclust._core.checks import check_integer
 from gpuclust._core.inputs import Input, gpu_of, read_rows, to_numpy
 from gpuclust._core.progress import Progress, bar, silent
+from gpuclust._core.tables import as_table
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
-    """A scikit-learn clusterer that runs on a chosen device, and pickles with host arrays only."""
+class Estimator(BaseEstimator):
+    """A scikit-learn estimator that runs on a chosen device, and pickles with host arrays only."""
 
     device: str
-    verbose: int
     _is_loaded = False
 
     @contextmanager
@@ -26,7 +26,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Read the training rows. If the block fails or is interrupted, the estimator stays as it was."""
         before = dict(vars(self))
         try:
-            rows = read_rows(X)
+            rows = self._read_training_rows(X)
             validate_data(self, X if rows.columns else rows.matrix, skip_check_array=True, reset=reset)
             yield rows
         except BaseException:
@@ -35,15 +35,23 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if reset:
             self.__dict__.pop("_is_loaded", None)
 
-    def _read_new_rows(self, X: Any) -> Input:
+    def _read_training_rows(self, X: Any) -> Input:
+        return read_rows(X)
+
+    def _read_like_training_rows(self, X: Any) -> Input:
+        return read_rows(X)
+
+    def _read_new_rows(self, X: Any, *, check_names: bool = True) -> Input:
         """Read rows that must have the columns seen in `fit`."""
         check_is_fitted(self)
-        rows = read_rows(X)
-        validate_data(self, X if rows.columns else rows.matrix, skip_check_array=True, reset=False)
+        if is_named := check_names and as_table(X) is not None:  # Wrong columns explain any error in their cells.
+            validate_data(self, X, skip_check_array=True, reset=False)
+        rows = self._read_like_training_rows(X)
+        if check_names and not is_named:
+            validate_data(self, rows.matrix, skip_check_array=True, reset=False)
+        elif rows.shape[1] != getattr(self, "n_features_in_", rows.shape[1]):
+            raise ValueError(f"X has {rows.shape[1]} features, but {self.n_features_in_} are expected.")
         return rows
-
-    def _progress(self) -> Progress:
-        return bar if check_integer(self.verbose, "verbose", 0) else silent
 
     @property
     def _predict_device(self) -> str:
@@ -58,3 +66,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         super().__setstate__(state)
         if "device_" in state:
             self._is_loaded = True
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """One that labels rows, and can show its progress."""
+
+    verbose: int
+
+    def _progress(self) -> Progress:
+        return bar if check_integer(self.verbose, "verbose", 0) else silent

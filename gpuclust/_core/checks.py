@@ -54,6 +54,20 @@ def check_option(value: Any, name: str, options: Collection[str]) -> str:
     return value
 
 
+def check_row_numbers(value: Any, name: str, k: int, n: int) -> np.ndarray:
+    """Return a parameter that names `k` different rows of `n`."""
+    rows = np.asarray(value.tolist() if hasattr(value, "tolist") else value, dtype=object)
+    if (
+        rows.shape != (k,)
+        or not all(isinstance(row, Integral) and not isinstance(row, bool) for row in rows)
+        or len(np.unique(rows)) < k
+        or rows.min() < 0
+        or rows.max() >= n
+    ):
+        raise ValueError(f"{name}, unless a name, must be {k} different row numbers from 0 to {n - 1}, got {value!r}.")
+    return rows.astype(np.int64)
+
+
 def check_random(random_state: Any) -> np.random.RandomState:
     """Return the generator that a `random_state` parameter stands for."""
     try:
@@ -72,7 +86,10 @@ def check_values(backend: Backend, matrix: Matrix, name: str, columns: list[Any]
     row, column, value = _first_bad_cell(backend, matrix)
     place = f"in column {columns[column] if columns else column!r}, first at row {row}"
     if math.isnan(value):
-        raise ValueError(f"{name} contains NaN (a missing value) {place}. Impute it or drop those rows.")
+        raise ValueError(
+            f"{name} contains NaN (a missing value) {place}. Impute it or drop those rows; "
+            "or use KPrototypes, or metric='nan_euclidean' or 'gower'."
+        )
     if math.isinf(value):
         raise ValueError(f"{name} contains infinity {place}. Replace it or drop those rows.")
     raise ValueError(

@@ -39,6 +39,10 @@ class Input:
     """The GPU that holds the rows, if any."""
     namespace: Any = None
     """The caller's array library, if the rows are on a GPU."""
+    source: Any = None
+    """The table or array whose cells `matrix` encodes, if it does."""
+    scaling: Any = None
+    """The `TableScaling` that did so."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,11 +65,12 @@ class Input:
                 f"{user} needs dense rows, but {self.name} is sparse. Use {self.name}.toarray(), or KMeans."
             )
 
-    def place(self, backend: Backend, dtype: np.dtype | None = None) -> Placed:
+    def place(self, backend: Backend, dtype: np.dtype | None = None, *, allow_missing: bool = False) -> Placed:
         """Move the rows to a device, optionally as a wider type, and check their values."""
         matrix = self.matrix if sp.issparse(self.matrix) else backend.to_device(self.matrix)
         matrix = matrix.astype(dtype or matrix.dtype, copy=False)
-        return Placed(matrix, check_values(backend, matrix, self.name, self.columns))
+        known = backend.xp.where(backend.xp.isnan(matrix), 0, matrix) if allow_missing else matrix
+        return Placed(matrix, check_values(backend, known, self.name, self.columns))
 
     def place_training(self, backend: Backend) -> Placed:
         """As `place`, for rows that are compared with each other."""
@@ -74,13 +79,16 @@ class Input:
         return placed
 
     def take(self, backend: Backend, indices: Array) -> Any:
-        """Return a copy of some rows, as `deliver` would; sparse ones stay sparse."""
+        """Return a copy of some rows, as `deliver` would; sparse ones stay sparse, and a table a table."""
+        rows = self.matrix if self.source is None else self.source
         if self.gpu is None:
             indices = backend.to_host(indices)
-            return self.matrix[indices] if sp.issparse(self.matrix) else self.matrix.take(indices, axis=0)
+            if isinstance(rows, np.ndarray):
+                return rows.take(indices, axis=0)
+            return rows[indices] if sp.issparse(rows) else rows[indices, :].to_native()
         gpu = open_gpu(self.gpu)
         with gpu.activate():
-            return self.deliver(gpu, self.matrix[gpu.to_device(indices)])
+            return self.deliver(gpu, rows[gpu.to_device(indices)])
 
     def deliver(self, backend: Backend, result: Array) -> Any:
         """Return a result where the rows came from, in the same kind of array."""

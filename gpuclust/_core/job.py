@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from numbers import Integral
 from typing import NamedTuple
 
+import joblib
+
 from gpuclust._backend.protocol import Backend
-from gpuclust._backend.select import select_backend
-from gpuclust._backend.settings import settings
+from gpuclust._backend.select import CPU, select_backend
+from gpuclust._backend.settings import config, settings
 from gpuclust._core.inputs import Input
 
 SMALL_BYTES = 2**26
@@ -27,14 +30,30 @@ class Cost(NamedTuple):
 
 
 @contextmanager
-def run_job(device: str, inputs: Sequence[Input], cost: Cost) -> Iterator[Backend]:
-    """Yield the active backend for a job."""
+def run_job(
+    device: str, inputs: Sequence[Input], cost: Cost, gpu_problem: Callable[[Backend], str | None] | None = None
+) -> Iterator[Backend]:
+    """Yield the active backend for a job. `gpu_problem` may give a reason why a GPU cannot do it."""
     resident = next((rows.gpu for rows in inputs if rows.gpu is not None), None)
     upload = sum(rows.stored * rows.matrix.dtype.itemsize for rows in inputs if rows.gpu is None)
     backend = select_backend(device, work=cost.work, n_bytes=cost.n_bytes + upload, resident=resident)
+    if gpu_problem is not None and backend is not CPU:
+        with backend.activate():
+            problem = gpu_problem(backend)
+        if problem and device != "auto":
+            raise ValueError(f"{problem}; or use device='cpu'.")
+        backend = CPU if problem else backend
     with backend.activate():
         require_memory(backend, cost.n_bytes + (0 if backend.name == "cpu" else upload), cost.advice)
         yield backend
+
+
+def thread_cap(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Lower the thread count to scikit-learn's `n_jobs`."""
+    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
+        raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
+    threads = n_jobs and joblib.effective_n_jobs(n_jobs)
+    return config(n_threads=threads and min(threads, settings().n_threads or threads))
 
 
 def require_memory(backend: Backend, n_bytes: int, advice: str) -> None:

@@ -51,6 +51,6 @@ def column_values(cells: np.ndarray, name: str, column: Any) -> np.ndarray:
         except (TypeError, ValueError):
             raise ValueError(
                 f"Column {column!r} of {name} is not numeric: could not convert {cell!r} at row {row}. "
-                "Encode the column as numbers or drop it."
+                "Encode the column as numbers or drop it; or, for a mixed table, use KPrototypes or metric='gower'."
             ) from None
     return values

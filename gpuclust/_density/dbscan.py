@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gpuclust._backend.protocol import Array
+from gpuclust._backend.select import CPU
 from gpuclust._backend.space import Space
 from gpuclust._core.checks import check_integer, check_real
 from gpuclust._core.inputs import import_array, read_weights
@@ -135,8 +136,8 @@ class DBSCAN(DensityClusterer):
         With `metric="precomputed"`, `X` holds the distances from the new rows to all the training rows.
         """
         rows = self._read_new_rows(X)
-        has_cores = self.components_.shape[0] > 0
-        with self._beside(rows, self.components_ if has_cores else rows.matrix[:1]) as (space, other):
+        has_cores = self.core_sample_indices_.shape[0] > 0
+        with self._beside(rows, self.components_ if has_cores else rows.take(CPU, np.arange(1))) as (space, other):
             backend, xp = space.backend, space.backend.xp
             labels = backend.to_device(import_array(self._core_labels))
             if space.metric.is_stored or not has_cores:

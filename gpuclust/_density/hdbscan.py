@@ -176,7 +176,9 @@ class HDBSCAN(DensityClusterer):
                 check_option(self.store_centers, "store_centers, unless None,", ("centroid", "medoid", "both"))
                 if is_stored:
                     raise ValueError("Cannot store centers when using a precomputed distance matrix.")
-            finite = split_non_finite(all_rows, is_stored)
+                if self.store_centers != "medoid" and self._definition().takes_missing:
+                    raise ValueError(f"Rows under metric={self.metric!r} have no mean. Use store_centers='medoid'.")
+            finite = split_non_finite(all_rows, self._definition())
             rows, n = finite.rows, len(finite.kept)
             if n < max(min_samples, 2):
                 raise ValueError(
@@ -213,7 +215,7 @@ class HDBSCAN(DensityClusterer):
         rows to the training rows.
         """
         rows = self._read_new_rows(X)
-        finite = split_non_finite(rows, Definition(*self._fitted_metric).metric.is_stored)
+        finite = split_non_finite(rows, Definition(*self._fitted_metric))
         if finite.rows is rows:
             return self._label_by_nearest(rows)
         labels = to_numpy(self._label_by_nearest(finite.rows)) if len(finite.kept) else finite.kept

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from gpuclust._backend.select import CPU, open_gpu
 from gpuclust._core.inputs import Input
 from gpuclust._hierarchy.spanning_tree import Edges
+from gpuclust._metrics.definitions import Definition
 
 INFINITE, MISSING = -2, -3
 
@@ -43,13 +44,18 @@ class FiniteRows(NamedTuple):
         )
 
 
-def split_non_finite(rows: Input, is_stored: bool) -> FiniteRows:
-    """Return the finite rows, which are `rows` itself if all are. Precomputed distances are left as they are."""
+def split_non_finite(rows: Input, definition: Definition) -> FiniteRows:
+    """Return the finite rows, which are `rows` itself if all are. Some metrics take such cells themselves."""
     backend, matrix, n = CPU if rows.gpu is None else open_gpu(rows.gpu), rows.matrix, rows.shape[0]
     marks = np.zeros(n, np.int8)
     with backend.activate():
         values = matrix.data if sp.issparse(matrix) else matrix.reshape(-1)
-        if is_stored or values.size == 0 or (-np.inf < float(values.min()) <= float(values.max()) < np.inf):
+        if (
+            definition.metric.is_stored
+            or definition.takes_missing
+            or values.size == 0
+            or (-np.inf < float(values.min()) <= float(values.max()) < np.inf)
+        ):
             return FiniteRows(rows, np.arange(n, dtype=np.int32), marks)
         for mark, test in ((INFINITE, backend.xp.isinf), (MISSING, backend.xp.isnan)):
             at = backend.to_host(backend.xp.flatnonzero(test(values)))

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._backend.space import Space
 from gpuclust._core.checks import check_integer
-from gpuclust._core.inputs import read_rows
+from gpuclust._metrics.definitions import define_metric
 from gpuclust._metrics.distances import check_neighbor_count, compare, connected_neighbors, search_cost
+
+GAP_SAMPLE = 31
 
 OUTLIER_SHARE = 0.005
 """The top of the k-distance curve that is left out, so that a few far rows cannot flatten the rest."""
@@ -20,7 +23,8 @@ def suggest_eps(
     """Propose an `eps` for DBSCAN, from the knee of the k-distance curve.
 
     The curve sorts the rows by the radius at which each becomes core. Its knee is the point farthest below the
-    straight line between its ends.
+    straight line between its ends. If most rows are core by their copies alone, the curve shows only the stray ones,
+    so the result is at most the usual gap between a repeated row and the next.
 
     Parameters
     ----------
@@ -43,10 +47,11 @@ def suggest_eps(
     >>> suggest_eps([[0], [1], [2], [3], [20], [21], [22], [60], [99]], 2)
     1.0
     """
-    rows, count = read_rows(X), check_integer(min_samples, "min_samples", 2)
+    definition = define_metric(metric, params)
+    rows, count = definition.read(X), check_integer(min_samples, "min_samples", 2)
     if count > rows.shape[0]:
         raise ValueError(f"min_samples={count} is more than the {rows.shape[0]} rows of X.")
-    with compare(rows, rows, metric, params, device, search_cost(rows, rows)) as (space, _):
+    with compare(rows, rows, definition, device, search_cost(rows, rows)) as (space, _):
         xp, radii = space.backend.xp, space.core_distances(count)
         curve = xp.sort(radii[(radii > 0) & (radii < np.inf)])
         if len(curve) == 0:
@@ -56,7 +61,15 @@ def suggest_eps(
             )
         curve = curve[: len(curve) - int(OUTLIER_SHARE * len(curve))]
         line = xp.arange(len(curve)) * ((curve[-1] - curve[0]) / max(len(curve) - 1, 1))
-        return float(curve[xp.argmax(line - curve)])
+        knee, repeated = float(curve[xp.argmax(line - curve)]), np.flatnonzero(space.backend.to_host(radii == 0))
+        is_graph = space.metric.is_stored and space.is_sparse
+        return knee if is_graph or 2 * len(repeated) <= space.n else min(knee, _usual_gap(space, repeated))
+
+
+def _usual_gap(space: Space, rows: np.ndarray) -> float:
+    """Return the median distance from a sample of some rows to the nearest that differs."""
+    each = (space.distances_to(np.array([row])) for row in np.random.default_rng(0).choice(rows, GAP_SAMPLE))
+    return float(np.median([float(space.backend.xp.where(gaps > 0, gaps, np.inf).min()) for gaps in each]))
 
 
 def local_outlier_factor(
@@ -87,9 +100,10 @@ def local_outlier_factor(
     >>> local_outlier_factor([[0], [1], [2], [10]], 1)
     array([1., 1., 1., 8.])
     """
-    rows, k = read_rows(X), check_integer(n_neighbors, "n_neighbors")
+    definition = define_metric(metric, params)
+    rows, k = definition.read(X), check_integer(n_neighbors, "n_neighbors")
     check_neighbor_count(k, rows, excludes_self=True)
-    with compare(rows, rows, metric, params, device, search_cost(rows, rows, 2 * k)) as (space, _):
+    with compare(rows, rows, definition, device, search_cost(rows, rows, 2 * k)) as (space, _):
         xp, (distances, neighbors) = space.backend.xp, connected_neighbors(space, k)
         reach = xp.maximum(distances, distances[:, -1][neighbors]).mean(axis=1)
         least = float(xp.where(reach > 0, reach, np.inf).min())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,12 +12,21 @@ from gpuclust._backend.protocol import Array
 from gpuclust._backend.space import NEVER_TREE_COLUMNS, Space
 from gpuclust._backend.visits import NOBODY
 from gpuclust._core.checks import check_integer
-from gpuclust._core.inputs import Input, read_rows
-from gpuclust._core.job import Cost, run_job
-from gpuclust._metrics.definitions import define_metric
+from gpuclust._core.inputs import Input
+from gpuclust._core.job import Cost, thread_cap
+from gpuclust._metrics.definitions import Definition, define_metric
 
 
-def pairwise_distances(X: Any, Y: Any = None, metric: Any = "euclidean", *, device: str = "auto", **params: Any) -> Any:
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    metric: Any = "euclidean",
+    *,
+    n_jobs: int | None = None,
+    ensure_all_finite: bool | str = True,
+    device: str = "auto",
+    **params: Any,
+) -> Any:
     """Compute the distance from every row of `X` to every row of `Y`.
 
     Distances come from direct differences, so they keep their accuracy at a large offset and between
@@ -30,8 +39,13 @@ def pairwise_distances(X: Any, Y: Any = None, metric: Any = "euclidean", *, devi
         Defaults to `X`.
     metric : str, default="euclidean"
         "euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", "correlation", "hamming",
-        "jaccard", "haversine" (radians) or "great_circle" (degrees in, metres out) on either device; another of
-        SciPy's metrics, or a function of two rows, on the CPU.
+        "jaccard", "haversine" (radians) or "great_circle" (degrees in, metres out) on either device, as are
+        "gower" and "mixed_euclidean" for mixed tables, "nan_euclidean" and "nan_manhattan" for missing cells, and a
+        function of two rows. Another of SciPy's metrics runs on the CPU.
+    n_jobs : int, optional
+        The most CPU threads to use; by default, all.
+    ensure_all_finite : bool or "allow-nan", default=True
+        Accepted as in scikit-learn. The metric decides whether cells may be missing.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     **params
         The metric's parameters, such as `p` for "minkowski".
@@ -48,21 +62,24 @@ def pairwise_distances(X: Any, Y: Any = None, metric: Any = "euclidean", *, devi
     array([[0., 7.],
            [7., 0.]])
     """
-    rows = read_rows(X)
-    others = rows if Y is None else read_rows(Y, "Y")
+    if metric in ("euclidean", "l2") and params.pop("squared", False):
+        metric = "sqeuclidean"
+    definition = define_metric(metric, params)
+    rows = definition.read(X)
+    others = rows if Y is None else definition.read(Y, "Y", like=rows)
     dtype = _shared_dtype(rows, others)
     cost = Cost(
         work=rows.stored * others.shape[0],
         n_bytes=rows.shape[0] * others.shape[0] * dtype.itemsize,
         advice="Pass fewer rows at a time, or use nearest_neighbors, which stores no matrix.",
     )
-    with compare(rows, others, metric, params, device, cost) as (space, other):
+    with thread_cap(n_jobs), compare(rows, others, definition, device, cost, keep_undefined=True) as (space, other):
         if space.metric.is_stored:
             if space.is_sparse:
                 raise TypeError("A precomputed graph has no dense matrix of distances. Pass dense rows.")
             return rows.deliver(space.backend, space.matrix.copy())
         distances = space.pairwise(other, dtype)
-        if others is rows and space.metric.is_angular:
+        if others is rows and (space.metric.is_angular or definition.name == "gower"):
             distances.reshape(-1)[:: space.n + 1] = 0
         return rows.deliver(space.backend, distances)
 
@@ -108,10 +125,11 @@ def nearest_neighbors(
     array([1, 0, 1])
     """
     k = check_integer(n_neighbors, "n_neighbors")
-    others = read_rows(X)
-    rows = others if queries is None else read_rows(queries, "queries")
+    definition = define_metric(metric, params)
+    others = definition.read(X)
+    rows = others if queries is None else definition.read(queries, "queries", like=others)
     check_neighbor_count(k, others, excludes_self=queries is None)
-    with compare(rows, others, metric, params, device, search_cost(rows, others, k)) as (space, other):
+    with compare(rows, others, definition, device, search_cost(rows, others, k)) as (space, other):
         distances, indices = space.nearest_others(k) if queries is None else space.nearest(other, k)
         check_found(space, indices)
         distances = distances.astype(_shared_dtype(rows, others), copy=False)
@@ -156,14 +174,14 @@ def _shared_dtype(rows: Input, others: Input) -> np.dtype:
 
 @contextmanager
 def compare(
-    rows: Input, others: Input, metric: Any, params: Mapping[str, Any], device: str, cost: Cost
+    rows: Input, others: Input, definition: Definition, device: str, cost: Cost, *, keep_undefined: bool = False
 ) -> Iterator[tuple[Space, Space]]:
-    """Yield two inputs as comparable spaces on the active device."""
-    definition = define_metric(metric, params)
+    """Yield two inputs as comparable spaces on the active device. Rows that share no column are far, or NaN."""
     _check_shapes(rows, others, definition.metric.is_stored)
     inputs = [rows] if others is rows or definition.metric.is_stored else [rows, others]
-    with run_job(definition.device(device), inputs, cost) as backend:
-        spaces = definition.learn(inputs).spaces(backend, inputs)
+    with definition.job(device, inputs, cost) as backend:
+        learnt = definition.learn(inputs)
+        spaces = (learnt._replace(undefined=np.nan) if keep_undefined else learnt).spaces(backend, inputs)
         yield spaces[0], spaces[-1]
 
 

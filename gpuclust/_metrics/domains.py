@@ -43,7 +43,10 @@ def check_distances(backend: Backend, rows: Input) -> Matrix:
     row = int(np.searchsorted(matrix.indptr, at, "right")) - 1 if is_sparse else at // matrix.shape[1]
     column = int(matrix.indices[at]) if is_sparse else at % matrix.shape[1]
     if float(values[at]) < 0:
-        raise ValueError(f"Negative values in data: {rows.name} holds a negative distance, first at row {row}.")
+        raise ValueError(
+            f"Negative values in data: {rows.name} holds a negative distance, first at row {row} "
+            f"({float(values[at]):.3g}). If that is only rounding, clip the distances at 0."
+        )
     raise ValueError(
         f"{rows.name} contains NaN in column {column}, first at row {row}. A precomputed distance must be a number; "
         "use infinity for a pair that is not connected."

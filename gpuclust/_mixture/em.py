@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuclust._backend.protocol import Array
 from gpuclust._backend.soft import Components, Moments
+from gpuclust._backend.space import Space
 from gpuclust._centroid.points import Points
 from gpuclust._core.driver import Ending, converge
 from gpuclust._core.progress import Progress
@@ -78,16 +79,19 @@ def estimate_from_shares(
 ) -> Estimate:
     """The M-step for shares that `shares(start, stop)` gives a chunk at a time, summed about `centres`."""
     about = Components(centres, np.zeros(shape.each(np.zeros(shape.shape)).shape), np.zeros(shape.k))
-    return maximise(_sum_chunks(points, about, shares), centres, shape, regulariser)
+    return maximise(sum_given_shares(points.space, points.weights, about, shares), centres, shape, regulariser)
 
 
-def _sum_chunks(points: Points, about: Components, shares: Callable[[int, int], Array]) -> Moments:
-    space, size = points.space, max(1, GIVEN_SHARES // len(about.centres))
+def sum_given_shares(
+    space: Space, weights: Array | None, about: Components, shares: Callable[[int, int], Array]
+) -> Moments:
+    """Sum the offsets from `about`, by shares that come a chunk at a time."""
+    size = max(1, GIVEN_SHARES // len(about.centres))
 
     def of_chunk(start: int) -> Moments:
         rows = slice(start, min(start + size, space.n))
-        weights = None if points.weights is None else points.weights[rows]
-        return space.alike(space.matrix[rows]).soft_step(about, weights, shares(rows.start, rows.stop))
+        own = None if weights is None else weights[rows]
+        return space.alike(space.matrix[rows]).soft_step(about, own, shares(rows.start, rows.stop))
 
     return functools.reduce(Moments.plus, map(of_chunk, range(0, space.n, size)))
 

@@ -155,7 +155,7 @@ class _Scorer:
     def __init__(self, model: Any, sample_size: int | None) -> None:
         if str(getattr(model, "affinity", "")).startswith("precomputed"):
             raise ValueError("A precomputed affinity gives no distances to score. Pass the rows themselves.")
-        self._metric = getattr(model, "metric", None) or "euclidean"
+        self._metric = getattr(model, "metric", None) or getattr(model, "_score_metric", "euclidean")
         self._params = getattr(model, "metric_params", None) or {}
         self._device, self._sample_size = getattr(model, "device", "auto"), sample_size
         by_means = ["calinski_harabasz", "davies_bouldin"] if self._metric in ("euclidean", "l2") else []

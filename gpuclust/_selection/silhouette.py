@@ -10,8 +10,9 @@ from gpuclust._backend.protocol import Array
 from gpuclust._backend.select import CPU
 from gpuclust._backend.space import Groups, Space
 from gpuclust._core.checks import check_integer, check_option, check_random
-from gpuclust._core.inputs import Input, read_rows
-from gpuclust._core.job import Cost
+from gpuclust._core.inputs import Input
+from gpuclust._core.job import Cost, thread_cap
+from gpuclust._metrics.definitions import Definition, define_metric
 from gpuclust._metrics.distances import compare
 from gpuclust._selection.labelled import Partition, partition, read_labels
 
@@ -49,13 +50,13 @@ def _sorted_group_distances(space: Space, rows: Array, groups: Groups) -> tuple[
     return xp.concatenate(own), xp.concatenate(nearest)
 
 
-def _widths(rows: Input, clusters: Partition, metric: Any, params: dict[str, Any], device: str) -> np.ndarray:
-    is_stored, n = isinstance(metric, str) and metric == "precomputed", len(clusters.rows)
+def _widths(rows: Input, clusters: Partition, definition: Definition, device: str) -> np.ndarray:
+    is_stored, n = definition.metric.is_stored, len(clusters.rows)
     if is_stored:
         rows.require_dense("The silhouette of precomputed distances")
     copy = 0 if is_stored else rows.stored * rows.matrix.dtype.itemsize * n // rows.shape[0]
     cost = Cost(8.0 * n * n * (1 if is_stored else rows.stored / rows.shape[0]), copy + 80 * n, "Set sample_size.")
-    with compare(rows, rows, metric, params, device, cost) as (space, _):
+    with compare(rows, rows, definition, device, cost) as (space, _):
         if is_stored and float(space.matrix.reshape(-1)[:: space.n + 1].max()) > 100 * np.finfo(space.dtype).eps:
             raise ValueError(
                 "The precomputed distance matrix contains non-zero elements on the diagonal, so it may hold "
@@ -65,7 +66,14 @@ def _widths(rows: Input, clusters: Partition, metric: Any, params: dict[str, Any
 
 
 def silhouette_samples(
-    X: Any, labels: Any, *, metric: Any = "euclidean", ignore_noise: bool = False, device: str = "auto", **params: Any
+    X: Any,
+    labels: Any,
+    *,
+    metric: Any = "euclidean",
+    ignore_noise: bool = False,
+    n_jobs: int | None = None,
+    device: str = "auto",
+    **params: Any,
 ) -> Any:
     """Compute how much nearer each row is to its own cluster than to the next.
 
@@ -81,6 +89,8 @@ def silhouette_samples(
         As in `pairwise_distances`, or "precomputed" for a dense square matrix.
     ignore_noise : bool, default=False
         Leave out the rows labelled -1, whose silhouettes are then NaN. Otherwise they count as one cluster.
+    n_jobs : int, optional
+        The most CPU threads to use; by default, all.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     **params
         The metric's parameters.
@@ -95,10 +105,12 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [2], [10]], ["a", "a", "b"])
     array([0.8 , 0.75, 0.  ])
     """
-    rows = read_rows(X)
+    definition = define_metric(metric, params)
+    rows = definition.read(X)
     clusters = partition(read_labels(labels, rows.shape[0]), ignore_noise)
     out = np.full(rows.shape[0], np.nan, rows.matrix.dtype)
-    out[clusters.rows] = _widths(rows, clusters, metric, params, device)
+    with thread_cap(n_jobs):
+        out[clusters.rows] = _widths(rows, clusters, definition, device)
     return rows.deliver(CPU, out)
 
 
@@ -111,6 +123,7 @@ def silhouette_score(
     random_state: int | np.random.RandomState | None = None,
     ignore_noise: bool = False,
     average: str = "points",
+    n_jobs: int | None = None,
     device: str = "auto",
     **params: Any,
 ) -> float:
@@ -118,7 +131,7 @@ def silhouette_score(
 
     Parameters
     ----------
-    X, labels, metric, ignore_noise, device, **params
+    X, labels, metric, ignore_noise, n_jobs, device, **params
         As in `silhouette_samples`.
     sample_size : int, optional
         Score only this many random rows, among themselves.
@@ -136,10 +149,12 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [2], [10]], [0, 0, 1], average="clusters"), 4)
     0.3875
     """
-    rows, sample = read_rows(X), None
+    definition = define_metric(metric, params)
+    rows, sample = definition.read(X), None
     by_cluster = check_option(average, "average", ("points", "clusters")) == "clusters"
     if sample_size is not None:
         sample = check_random(random_state).permutation(rows.shape[0])[: check_integer(sample_size, "sample_size")]
     clusters = partition(read_labels(labels, rows.shape[0]), ignore_noise, sample)
-    widths = _widths(rows, clusters, metric, params, device)
+    with thread_cap(n_jobs):
+        widths = _widths(rows, clusters, definition, device)
     return float((np.bincount(clusters.codes, widths) / clusters.sizes if by_cluster else widths).mean())

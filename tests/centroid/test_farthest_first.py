@@ -88,3 +88,11 @@ def test_one_centre_or_all_may_be_asked_for(k):
 def test_the_seed_draws_the_first_centre():
     for seed in range(3):
         assert FarthestFirst(random_state=seed).fit(X).center_indices_[0] == np.random.RandomState(seed).randint(70)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_row_with_no_cell_that_counts_is_no_centre(device, seed):
+    X = np.array([[np.nan, np.nan], [0, 1], [np.nan, 0], [9, 1], [4, 1]])
+    options = {"metric": "gower", "metric_params": {"asymmetric": [1]}, "random_state": seed, "device": device}
+    assert sorted(FarthestFirst(3, **options).fit(X).center_indices_) == [1, 3, 4]

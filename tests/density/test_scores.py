@@ -61,3 +61,8 @@ def test_the_suggested_eps_is_the_last_radius_before_the_curve_turns_up(device):
 def test_what_cannot_be_scored_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_stray_rows_do_not_set_eps_for_repeated_ones(device):
+    X = np.vstack([np.repeat([[0.0, 0], [1, 0], [9, 0], [9, 1]], 20, axis=0), 40 * np.eye(2), -50 * np.eye(2)])
+    assert suggest_eps(X, device=device) == 1

@@ -180,3 +180,7 @@ SQUARE = np.arange(9.0).reshape(3, 3)
 def test_bad_arguments_are_named(arguments, error, message):
     with pytest.raises(error, match=message):
         pairwise_distances(**{"X": SQUARE} | arguments)
+
+
+def test_scikit_learns_keywords_are_taken():
+    assert pairwise_distances([[0, 0]], [[3, 4]], squared=True, n_jobs=1, ensure_all_finite=False).item() == 25

@@ -153,3 +153,7 @@ def test_a_cluster_at_infinite_distance_is_nobodys_neighbour(device):
 def test_bad_input_is_named(rows, labels, options, error, message):
     with pytest.raises(error, match=message):
         silhouette_score(rows, labels, **options)
+
+
+def test_n_jobs_is_no_parameter_of_the_metric():
+    assert silhouette_score([[0], [2], [10]], [0, 0, 1], n_jobs=-1) == pytest.approx((0.8 + 0.75) / 3)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from gpuclust._backend.cpu import forest, pool, rows, shared_neighbors
+from gpuclust._backend.cpu import forest, pool, rows, shared_neighbors, swaps
 from gpuclust._backend.cpu.space import CpuSpace
+from gpuclust._backend.functions import UserFunction
 from gpuclust._backend.metric import Metric
-from gpuclust._backend.protocol import Array, Backend, Extent, Matrix
+from gpuclust._backend.protocol import Array, Backend, Extent, Matrix, Nearness
 from gpuclust._backend.space import Space
 from gpuclust._backend.tree import LEAF
 
@@ -22,6 +23,7 @@ class CpuBackend(Backend):
 
     name = "cpu"
     xp = np
+    band_values = 2**21
     tree_pairs = 2**22
     tree_penalty = 6
 
@@ -63,3 +65,9 @@ class CpuBackend(Backend):
 
     def shared_counts(self, neighbors: np.ndarray) -> np.ndarray:
         return shared_neighbors.shared_counts(neighbors)
+
+    def swap_changes(self, band: np.ndarray, nearness: Nearness, k: int) -> tuple[np.ndarray, np.ndarray]:
+        return swaps.swap_changes(band, nearness, k)
+
+    def function_metric(self, function: UserFunction, sample: np.ndarray) -> Metric:
+        return Metric("host", host_tile=function.tile_function(sample))

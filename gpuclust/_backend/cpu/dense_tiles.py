@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._backend.cpu.formulas import FORMULAS, optional, reference
-from gpuclust._backend.cpu.jit import Kernel
+from gpuclust._backend.cpu.formulas import FORMULAS, RULED_FORMULAS, optional, reference
+from gpuclust._backend.cpu.jit import Kernel, frozen, inlined
 from gpuclust._backend.cpu.memory import aligned_empty, load, read, store, store_part, write
 from gpuclust._backend.cpu.screen import (
     FLOOR,
@@ -32,9 +32,31 @@ PACKED_VALUES = 2**15
 """The transposed columns that are kept at once: 256 KB, to stay in the second-level cache."""
 
 
+@inlined
+def _one_sum(zeros: Any) -> Any:
+    return zeros
+
+
+@inlined
+def _two_sums(zeros: Any) -> Any:
+    return zeros, zeros
+
+
+@inlined
+def _same_for_all(p: float, c: int) -> float:
+    return p
+
+
+@inlined
+def _rule(p: tuple[np.ndarray, float], c: int) -> tuple[float, float, float]:
+    return read(p[0], 3 * c), read(p[0], 3 * c + 1), read(p[0], 3 * c + 2)
+
+
 @functools.cache
 def _fill_kernel(formula: str, lanes: int) -> Kernel:
-    step, finish = FORMULAS[formula]
+    is_ruled = formula in RULED_FORMULAS
+    step, finish = (FORMULAS | RULED_FORMULAS)[formula]
+    start, parameter = (_two_sums, _rule) if is_ruled else (_one_sum, _same_for_all)
 
     def fill(
         X: np.ndarray,
@@ -43,7 +65,7 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
         Y: np.ndarray,
         y_sizes: np.ndarray,
         columns: tuple[int, int],
-        p: float,
+        p: Any,
         panels: np.ndarray,
         out: np.ndarray,
         offset: int,
@@ -61,13 +83,13 @@ def _fill_kernel(formula: str, lanes: int) -> Kernel:
             i, i1 = read(rows, r), read(rows, min(r + 1, last))
             i2, i3 = read(rows, min(r + 2, last)), read(rows, min(r + 3, last))
             for j in range(0, width, lanes):
-                s0 = s1 = s2 = s3 = splat(0.0, lanes)
+                s0 = s1 = s2 = s3 = start(splat(0.0, lanes))
                 for c in range(d):
-                    y = load(panels, j * (d + 1) + c * lanes, lanes)
-                    s0 = step(s0, splat(np.float64(read(X, i * d + c)), lanes), y, p)
-                    s1 = step(s1, splat(np.float64(read(X, i1 * d + c)), lanes), y, p)
-                    s2 = step(s2, splat(np.float64(read(X, i2 * d + c)), lanes), y, p)
-                    s3 = step(s3, splat(np.float64(read(X, i3 * d + c)), lanes), y, p)
+                    y, q = load(panels, j * (d + 1) + c * lanes, lanes), parameter(p, c)
+                    s0 = step(s0, splat(np.float64(read(X, i * d + c)), lanes), y, q)
+                    s1 = step(s1, splat(np.float64(read(X, i1 * d + c)), lanes), y, q)
+                    s2 = step(s2, splat(np.float64(read(X, i2 * d + c)), lanes), y, q)
+                    s3 = step(s3, splat(np.float64(read(X, i3 * d + c)), lanes), y, q)
                 sizes = load(panels, j * (d + 1) + d * lanes, lanes)
                 for line in range(r, min(r + 4, len(rows))):
                     distances = finish(s0, optional(x_sizes, read(rows, line)), sizes, d, p)
@@ -119,7 +141,9 @@ class DenseTiles(Tiles):
     def __init__(self, space: CpuSpace, other: CpuSpace) -> None:
         super().__init__(space, other)
         is_narrow = other.n <= REGISTER_BYTES // 4
-        self._lanes = (REGISTER_BYTES if is_narrow else PANEL_BYTES) // 8
+        rules, p = space.metric.rules, space.metric.p
+        self._p = p if rules is None else (frozen(rules), p)
+        self._lanes = (REGISTER_BYTES if is_narrow else PANEL_BYTES if rules is None else PANEL_BYTES // 2) // 8
         self._kernel = _fill_kernel(space.metric.formula, self._lanes)
         self._span = self._lanes * max(1, min(PACKED_VALUES // space.d, other.n + self._lanes) // self._lanes)
         self._panels = aligned_empty(self._span * (space.d + 1), np.float64)
@@ -134,7 +158,7 @@ class DenseTiles(Tiles):
         x, y = self.space, self.other
         for start in range(columns.start, columns.stop, self._span):
             span, at = (start, min(start + self._span, columns.stop)), offset + start - columns.start
-            args = x.matrix, x.sizes, rows, y.matrix, y.sizes, span, x.metric.p
+            args = x.matrix, x.sizes, rows, y.matrix, y.sizes, span, self._p
             self._kernel(*args, self._panels, out, at)
 
 

@@ -115,6 +115,40 @@ def optional(values: np.ndarray, i: int) -> float:
     return read(values, i) if values.size else 1.0
 
 
+@inlined
+def _weigh(sums: Any, term: Any, counts: Any, weight: float) -> Any:
+    return where(counts, sums[0] + term * weight, sums[0]), where(counts, sums[1] + weight, sums[1])
+
+
+@inlined
+def add_ruled_gap(sums: Any, a: Any, b: Any, rule: tuple[float, float, float]) -> Any:
+    return _weigh(sums, minimum(absolute(a - b), rule[1]), a + b > rule[2], rule[0])
+
+
+@inlined
+def add_ruled_square(sums: Any, a: Any, b: Any, rule: tuple[float, float, float]) -> Any:
+    gap = minimum(absolute(a - b), rule[1])
+    return _weigh(sums, gap * gap, a + b > rule[2], rule[0])
+
+
+@inlined
+def ruled_mean(sums: Any, size_a: Any, size_b: Any, d: int, p: tuple[np.ndarray, float]) -> Any:
+    return where(sums[1] > 0.0, sums[0] * read(p[0], 3 * d) / sums[1], p[1])
+
+
+@inlined
+def ruled_root(sums: Any, size_a: Any, size_b: Any, d: int, p: tuple[np.ndarray, float]) -> Any:
+    return where(sums[1] > 0.0, sqrt(sums[0] * (read(p[0], 3 * d) / sums[1])), p[1])
+
+
+RULED_FORMULAS = {
+    "ruled_gaps": Formula(add_ruled_gap, ruled_mean),
+    "ruled_squares": Formula(add_ruled_square, ruled_root),
+}
+"""These keep two sums, of terms and of weights. Their `p` is (rules, the distance if no column counts), and a step
+gets its own column's rule. Only dense tiles use them."""
+
+
 def _on_sphere(half_turn: float, radius: float) -> Callable[..., float]:
     per_unit = math.pi / half_turn / 2
 

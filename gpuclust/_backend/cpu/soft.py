@@ -100,7 +100,7 @@ def _kernel(kind: str) -> Kernel:
         out: SoftLabels,
     ) -> float:
         """Add to `sums` if there are any, and otherwise write to `out`. Returns the weighted sum of the scores."""
-        (k, d), (panel, offsets, shares, lines), score = centres.shape, own, 0.0
+        k, d, (panel, offsets, shares, lines), score = len(centres), X.shape[1], own, 0.0
         for first in range(start, stop, BLOCK):
             count = min(BLOCK, stop - first)
             padded = (count + LANES - 1) // LANES * LANES
@@ -137,7 +137,7 @@ class _Pass:
     """One pass of the kernel over a space's rows."""
 
     def __init__(self, space: CpuSpace, components: Components, weights: Any, given: Any) -> None:
-        k, d = components.centres.shape
+        k, d = len(components.centres), space.d
         self._kernel, self._shape = _kernel(components.kind), (k, d)
         parts = weights, components.centres, components.factors, components.log_weights
         weights, centres, factors, log_weights = (

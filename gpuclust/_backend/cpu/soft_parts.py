@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust._backend.cpu.jit import inlined, specialised
-from gpuclust._backend.cpu.memory import load, read, store, write
+from gpuclust._backend.cpu.memory import gather, load, read, store, write
 from gpuclust._backend.cpu.target import PANEL_BYTES, REGISTER_BYTES
-from gpuclust._backend.cpu.vectors import fma, splat, sqrt, total
+from gpuclust._backend.cpu.vectors import absolute, convert, fma, maximum, splat, sqrt, total, where
 
 LANES, REGISTER = PANEL_BYTES // 8, REGISTER_BYTES // 8
 
@@ -151,4 +151,59 @@ def _add_full_moments(
                     s0, s1, s2 = s1, s2, s3
 
 
-PARTS = {"fuzzy": _by_column(False), "diagonal": _by_column(True), "full": (_write_full_energies, _add_full_moments)}
+@inlined
+def _write_mixed_energies(
+    panel: np.ndarray, centres: np.ndarray, factors: np.ndarray, r: int, offsets: np.ndarray, shares: np.ndarray
+) -> None:
+    (k, numbers), size = centres.shape, len(factors) // len(centres)
+    for j in range(k):
+        energy, own = splat(0.0, LANES), j * size
+        for c in range(numbers):
+            offset = load(panel, c * STRIDE + r, LANES) - read(centres, j * numbers + c)
+            term = fma(offset * read(factors, own + c), offset, read(factors, own + numbers + c))
+            energy = where(absolute(offset) >= 0.0, energy + term, energy)
+        for c in range(numbers, len(panel) // STRIDE):
+            places = load(panel, c * STRIDE + r, LANES)
+            term = gather(factors, convert(maximum(places, 0.0), np.int64) + (own + 2 * numbers))
+            energy = where(places >= 0.0, energy + term, energy)
+        store(shares, j * STRIDE + r, energy)
+
+
+@inlined
+def _add_mixed_moments(
+    panel: np.ndarray, centres: np.ndarray, shares: np.ndarray, count: int, offsets: np.ndarray, sums: np.ndarray
+) -> None:
+    (k, numbers), width = centres.shape, sums.shape[1]
+    for j in range(k):
+        weight = splat(0.0, LANES)
+        for r in range(0, count, LANES):
+            weight = weight + load(shares, j * STRIDE + r, LANES)
+        _add(sums, j * width, weight)
+        for c in range(numbers):
+            firsts = seconds = present = splat(0.0, LANES)
+            for r in range(0, count, LANES):
+                offset = load(panel, c * STRIDE + r, LANES) - read(centres, j * numbers + c)
+                share = where(absolute(offset) >= 0.0, load(shares, j * STRIDE + r, LANES), 0.0)
+                offset = where(absolute(offset) >= 0.0, offset, 0.0)
+                firsts, seconds, present = (
+                    fma(share, offset, firsts),
+                    fma(share * offset, offset, seconds),
+                    present + share,
+                )
+            _add(sums, j * width + 1 + c, firsts)
+            _add(sums, j * width + 1 + numbers + c, seconds)
+            _add(sums, j * width + 1 + 2 * numbers + c, present)
+    for c in range(numbers, len(panel) // STRIDE):
+        for r in range(count):
+            place = read(panel, c * STRIDE + r)
+            for j in range(k if place >= 0 else 0):
+                at = j * width + 1 + 3 * numbers + int(place)
+                write(sums, at, read(sums, at) + read(shares, j * STRIDE + r))
+
+
+PARTS = {
+    "fuzzy": _by_column(False),
+    "diagonal": _by_column(True),
+    "full": (_write_full_energies, _add_full_moments),
+    "mixed": (_write_mixed_energies, _add_mixed_moments),
+}

@@ -173,4 +173,6 @@ class CpuSpace(Space):
         return CpuClusterSums(self, k, weights, levels)
 
     def seeder(self, first: int, weights: np.ndarray | None, fractions: np.ndarray) -> Seeder:
-        return (PairwiseSeeder if self.is_sparse else DenseSeeder)(self, first, weights, fractions)
+        return (DenseSeeder if self.metric.is_euclidean and not self.is_sparse else PairwiseSeeder)(
+            self, first, weights, fractions
+        )

@@ -83,8 +83,8 @@ class CudaAssigner(Assigner):
         screens = [
             backend.kernel("tensor_screen", width, stages, collects).bind(
                 blocks_for(space.n, TENSOR_ROWS), TENSOR_THREADS,
-                space.halves, centres, self._k, row_slots, self._frame.floor, queue, self.verdicts, doubtful, candidates,
-                shared=shared,
+                space.halves, centres, self._k, row_slots, self._frame.floor, queue, self.verdicts, doubtful,
+                candidates, shared=shared,
             )
             for collects, queue in ((False, awake), (True, doubtful))
         ]  # fmt: skip

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from gpuclust._backend.cuda.catalogue import compile_options
+from gpuclust._backend.cuda.functions import gpu_problem
 from gpuclust._backend.cuda.launch import Kernel, blocks_for
 from gpuclust._backend.cuda.self_check import TensorCores
 from gpuclust._backend.cuda.space import CudaSpace
+from gpuclust._backend.functions import UserFunction
 from gpuclust._backend.metric import Metric
-from gpuclust._backend.protocol import Array, Backend, Extent, Matrix
+from gpuclust._backend.protocol import Array, Backend, Extent, Matrix, Nearness
 from gpuclust._backend.space import Space
 from gpuclust._backend.tree import LEAF
 
@@ -28,6 +30,7 @@ class GpuUnavailableError(RuntimeError):
 class CudaBackend(Backend):
     """CuPy arrays and our kernels, on the caller's current stream."""
 
+    band_values = 2**26
     tree_pairs = 2**30
     tree_penalty = 12
     tensor_search_rows = 4096
@@ -148,3 +151,20 @@ class CudaBackend(Backend):
         out = self.xp.empty_like(neighbors)
         self.kernel("shared_counts")(blocks_for(neighbors.size, 256), 256, neighbors, *neighbors.shape, out)
         return out
+
+    def swap_changes(self, band: Array, nearness: Nearness, k: int) -> tuple[Array, Array]:
+        xp, (n, width) = self.xp, band.shape
+        order = xp.argsort(nearness.labels, kind="stable")
+        starts = xp.searchsorted(nearness.labels[order], xp.arange(k + 1, dtype=np.int32))
+        across = blocks_for(width, 32)
+        splits = max(1, min(8 * self.multiprocessors // (k * across), n // (64 * k)))
+        sums = xp.empty((2, k, splits, width))
+        self.kernel("swap_changes")((k * splits, across), 256, band, width, order, starts, *nearness[1:], splits, sums)
+        added, lost = sums.sum(axis=2)
+        return added.sum(axis=0), lost
+
+    def function_metric(self, function: UserFunction, sample: np.ndarray) -> Metric:
+        return Metric("function", function=function)
+
+    def function_problem(self, function: UserFunction, sample: np.ndarray) -> str | None:
+        return gpu_problem(self, function, sample)

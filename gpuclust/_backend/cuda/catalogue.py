@@ -21,6 +21,8 @@ METRICS = {
     "jaccard": "Jaccard",
     "haversine": "Haversine",
     "great_circle": "GreatCircle",
+    "ruled_gaps": "RuledGaps",
+    "ruled_squares": "RuledSquares",
     "precomputed": "Precomputed",
 }
 
@@ -31,9 +33,10 @@ FLOAT_BOUNDED = (*FLOAT_ACCURATE, "cosine")
 """The formulas whose float32 sums can screen."""
 
 _FLOATS = tuple(C_TYPES.values())
-_SUMMED = [name for formula, name in METRICS.items() if formula != "precomputed" and formula not in SPHERES]
+_DENSE_ONLY = (*SPHERES, "ruled_gaps", "ruled_squares")
+_SUMMED = [name for formula, name in METRICS.items() if formula not in (*_DENSE_ONLY, "precomputed")]
 _IN_TREES = [name for formula, name in METRICS.items() if Metric(formula).suits_tree]
-_SOURCES = [*product(_SUMMED, (False, True)), *((METRICS[formula], False) for formula in SPHERES)]
+_SOURCES = [*product(_SUMMED, (False, True)), *((METRICS[formula], False) for formula in _DENSE_ONLY)]
 """Each metric that tiles compute, with whether the rows are sparse."""
 _VISITS = [kind.__name__ for kind in get_args(Visit)]
 _BY_TYPE = [(kind,) for kind in _FLOATS]
@@ -85,6 +88,9 @@ CATALOGUE = {
     "share_out": Entry("soft.cu", [(False,), (True,)]),
     "column_moments": Entry("soft.cu", [*product(_FLOATS, (False, True))]),
     "full_moments": Entry("soft.cu", [*_BY_TYPE]),
+    "mixed_energies": Entry("soft.cu", [("double",)]),
+    "mixed_moments": Entry("soft.cu", [("double",)]),
+    "swap_changes": Entry("swaps.cu", [()]),
     "add_edges": Entry("graph.cu", [()]),
     "flatten": Entry("graph.cu", [()]),
     "shared_counts": Entry("graph.cu", [()]),

@@ -70,10 +70,10 @@ def search(space: CudaSpace, other: CudaSpace, visit: Visit, columns: Columns, s
         span = span or round_up(m, TILE_COLUMNS)
         slices = blocks_for(m, span)
         jump = _prime_to(span // TILE_COLUMNS, blocks_for(m - (slices - 1) * span, TILE_COLUMNS))
-        backend.kernel("search_tiles", *space.tile_variant(other, FLOAT_BOUNDED), name)(
-            (blocks_for(space.n, TILE_ROWS), slices), 256, space.rows, other.rows._replace(n=m), p, visit, marks,
-            columns.heights is not None, span, jump,
-        )  # fmt: skip
+        kernel = backend.kernel("search_tiles", *space.tile_variant(other, FLOAT_BOUNDED), name)
+        for rows in space.tile_rows(other):
+            grid = blocks_for(rows.n - rows.first_row, TILE_ROWS), slices
+            kernel(grid, 256, rows, other.tile_columns(m), p, visit, marks, columns.heights is not None, span, jump)
 
 
 def nearest(space: CudaSpace, other: CudaSpace, k: int, selves: Array) -> tuple[Array, Array]:

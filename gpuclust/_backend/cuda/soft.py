@@ -44,6 +44,7 @@ class _Pass:
     def __init__(self, space: CudaSpace, components: Components) -> None:
         backend, k = space.backend, len(components.centres)
         self._space, self._kind, self._width = space, components.kind, components.width
+        self._numbers = components.centres.shape[1]
         arrays = (None if array is None else backend.to_device(array) for array in components[:3])
         self._parts = _Components(next(arrays), next(arrays), next(arrays), components.m, k)
         rows = round_up(min(space.n, max(FEWEST_ROWS, min(MOST_ROWS, CHUNK_SHARES // k))), TILE_ROWS)
@@ -57,7 +58,12 @@ class _Pass:
     def sharing(self, weights: Array | None, raised: bool, labels: Array | None) -> list[Callable[[_Chunk], None]]:
         space, parts, (k, rows) = self._space, self._parts, self.shares.shape
         kernel, tiles = space.backend.kernel, rows // TILE_ROWS
-        if self._kind == "full":
+        if self._kind == "mixed":
+            sizes = self._numbers, self._width - 1 - self._numbers
+            energies = kernel("mixed_energies", space.kind).bind(
+                (tiles, blocks_for(k, 4)), 128, space.rows, parts, *sizes
+            )
+        elif self._kind == "full":
             energies = kernel("full_energies", space.kind).bind((k, tiles), 256, space.rows, parts)
         else:
             grid = tiles, blocks_for(k, TILE_COLUMNS)
@@ -69,6 +75,11 @@ class _Pass:
 
     def summing(self) -> tuple[Array, list[Callable[[_Chunk], None]]]:
         space, backend, parts, (k, rows) = self._space, self._space.backend, self._parts, self.shares.shape
+        if self._kind == "mixed":
+            blocks, most = blocks_for(k * space.d, 128), CHUNK_SHARES // (k * self._width)
+            slabs = max(1, min(rows // 32, 16 * backend.multiprocessors // blocks, most))
+            sums, kernel = backend.xp.zeros((slabs, k, self._width)), backend.kernel("mixed_moments", space.kind)
+            return sums, [kernel.bind((blocks, slabs), 128, space.rows, parts, self._numbers, self._width, sums)]
         lanes = min(32, 1 << (space.d - 1).bit_length())
         blocks, squares = blocks_for(k, 8) * blocks_for(space.d, lanes), k * blocks_for(space.d, 32) ** 2
         slabs = max(1, min(rows // 128, 16 * backend.multiprocessors // (squares if self._kind == "full" else blocks)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import numpy as np
 from gpuclust._backend.cuda import search, soft
 from gpuclust._backend.cuda.assign import CudaAssigner, tile_width
 from gpuclust._backend.cuda.catalogue import C_TYPES, FLOAT_ACCURATE, METRICS
+from gpuclust._backend.cuda.functions import fill_band
 from gpuclust._backend.cuda.launch import blocks_for, round_up
 from gpuclust._backend.cuda.search import TILE_COLUMNS, TILE_ROWS
 from gpuclust._backend.cuda.seeder import CudaSeeder
@@ -48,7 +49,8 @@ class CudaSpace(Space):
             parts = backend.to_device(host[0]), backend.to_device(host[1]), backend.to_device(host[2])
         has_sizes = metric.formula in ("cosine", "jaccard") or (self.is_sparse and metric.is_euclidean)
         sizes, scales = (backend.xp.empty(self.n) if wanted else None for wanted in (has_sizes, metric.is_angular))
-        self.rows = Rows(*parts, sizes, scales, self.n, self.d)
+        rules = None if metric.rules is None else backend.to_device(metric.rules)
+        self.rows = Rows(*parts, sizes, scales, self.n, self.d, rules)
         self.measure_rows()
         if metric.formula in SPHERES:
             self.rows = self.rows._replace(sizes=metric.latitude_cosines(backend.xp, matrix))
@@ -104,11 +106,37 @@ class CudaSpace(Space):
     def tile_variant(self, other: CudaSpace, float_formulas: tuple[str, ...]) -> tuple[object, ...]:
         """Return the template arguments of `Distances`, which sums in float32 where that is safe and allowed."""
         formula = self.metric.formula
+        if formula == "function":
+            return "double", "double", METRICS["precomputed"], False
         in_float = formula in float_formulas and self._suits_float32 and other._suits_float32
         return self.kind, "float" if in_float else "double", METRICS[formula], self.is_sparse
 
+    def tile_rows(self, other: CudaSpace) -> Iterator[Rows]:
+        """Yield the rows that a tile loop takes: all of them, or band after band of a function's distances."""
+        if self.metric.function is None:
+            yield self.rows
+            return
+        size = round_up(max(1, self.backend.band_values // other.n), TILE_ROWS)
+        for start in range(0, self.n, size):
+            band = self._function_band(self.matrix[start : start + size], other, checked=True)
+            yield Rows(band, None, None, None, None, start + len(band), other.n, first_row=start)
+
+    def tile_columns(self, count: int) -> Rows:
+        """Return the columns that a tile loop takes. Of stored distances or a function's, only the count matters."""
+        return self.rows._replace(n=count, values=None if self.metric.function else self.rows.values)
+
+    def _function_band(self, rows: Array, other: Space, checked: bool = False) -> Array:
+        band = self.backend.xp.empty((len(rows), other.n))
+        X, Y = (each.astype(np.float64, copy=False) for each in (rows, other.matrix))
+        fill_band(self.backend, self.metric.function, X, Y, band)
+        if checked and not float(band.min()) >= 0:
+            raise ValueError("The metric is undefined (NaN) or negative between some rows.")
+        return band
+
     def pairwise(self, other: Space, dtype: np.dtype) -> Array:
         assert isinstance(other, CudaSpace)
+        if self.metric.function is not None:
+            return self._function_band(self.matrix, other).astype(dtype, copy=False)
         out = self.backend.xp.empty((self.n, other.n), dtype=dtype)
         variant = self.tile_variant(other, FLOAT_ACCURATE if out.dtype == np.float32 else ())
         kernel = self.backend.kernel("pairwise", *variant, C_TYPES[out.dtype])
@@ -125,6 +153,8 @@ class CudaSpace(Space):
         search.search(self, other, visit, columns)
 
     def traverse(self, floors: Array, radius: float, advance: Callable[[int], None]) -> Traversal:
+        if self.metric.function is not None:
+            return self._traverse_by_rows(floors, radius, advance)
         xp, n, grid = self.backend.xp, self.n, self.backend.strided_grid(self.n, 256, 4)
         out = Traversal(xp.empty(n, dtype=np.int32), xp.empty(n), xp.full(n, -1, dtype=np.int32))
         choices = xp.empty(2 * grid), xp.empty(2 * grid, dtype=np.int32)
@@ -136,7 +166,25 @@ class CudaSpace(Space):
             advance(1)
         return out
 
+    def _traverse_by_rows(self, floors: Array, radius: float, advance: Callable[[int], None]) -> Traversal:
+        """No CUDA C++ kernel can call a user's function, so each step is a band of one row, and array calls."""
+        xp, n = self.backend.xp, self.n
+        out = Traversal(xp.empty(n, dtype=np.int32), xp.full(n, np.inf), xp.full(n, -1, dtype=np.int32))
+        row, waits = xp.zeros(1, dtype=np.int64), xp.ones(n, dtype=np.bool_)
+        for step in range(n):
+            out.ordering[step : step + 1], waits[row] = row, False
+            distances = self.distances_from(row)
+            offered = xp.maximum(distances, floors[row])
+            improves = waits & (distances <= radius) & (offered < out.reachability)
+            xp.copyto(out.reachability, offered, where=improves)
+            xp.copyto(out.predecessors, row.astype(np.int32), where=improves)
+            row = xp.where(waits, xp.minimum(out.reachability, 1e308), np.inf).argmin().reshape(1)
+            advance(1)
+        return out
+
     def distances_from(self, row: Array) -> Array:
+        if self.metric.function is not None:
+            return self._function_band(self.matrix[row], self)[0]
         out, kernel = (
             self.backend.xp.empty(self.n),
             self.backend.kernel("distances_from", self.kind, METRICS[self.metric.formula]),
@@ -147,16 +195,10 @@ class CudaSpace(Space):
     def group_distances(self, other: Space, groups: Groups) -> tuple[Array, Array]:
         assert isinstance(other, CudaSpace)
         own, nearest, columns = self.backend.xp.empty(self.n), self.backend.xp.empty(self.n), self.count_columns(other)
-        self.backend.kernel("group_distances", *self.tile_variant(other, FLOAT_ACCURATE))(
-            blocks_for(self.n, TILE_ROWS),
-            256,
-            self.rows,
-            other.rows._replace(n=columns),
-            self.metric.p,
-            groups,
-            own,
-            nearest,
-        )
+        kernel = self.backend.kernel("group_distances", *self.tile_variant(other, FLOAT_ACCURATE))
+        for rows in self.tile_rows(other):
+            grid = blocks_for(rows.n - rows.first_row, TILE_ROWS)
+            kernel(grid, 256, rows, other.tile_columns(columns), self.metric.p, groups, own, nearest)
         return own, nearest
 
     def soft_step(self, components: Components, weights: Array | None, given: Array | None = None) -> Moments:
@@ -188,7 +230,7 @@ class CudaSpace(Space):
         return CudaClusterSums(self, k, weights, levels)
 
     def seeder(self, first: int, weights: Array | None, fractions: np.ndarray) -> Seeder:
-        if self.is_sparse:
+        if self.is_sparse or not self.metric.is_euclidean:
             return PairwiseSeeder(self, first, weights, fractions)
         screened = self.d >= TENSOR_COLUMNS and self.backend.tensor_cores.can_seed(self.dtype)
         return CudaSeeder(self, first, weights, fractions, screened)

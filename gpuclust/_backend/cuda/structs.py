@@ -15,6 +15,8 @@ class Rows(NamedTuple):
     scales: Array | None
     n: int
     d: int
+    rules: Array | None = None
+    first_row: int = 0
 
 
 class Halves(NamedTuple):
