@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from random import seed
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from ..data import Array, blobs, sample_rows, scaled, shape_name, to_host
 from ..job import Job, Peer, Quality, growth
 
 GROUPS, LEVELS, SAMPLE_ROWS = 10, 6, 2000
+# pyclustering also takes swaps that hurt, so a search that waits for 10 failures in a row hardly ends.
+PYCLUSTERING_NEIGHBORS = 5
 
 
 def _points(device: str, n: int, d: int, k: int, dtype: str, scale: float) -> Array:
@@ -80,7 +83,8 @@ def _pyclustering(k: int, X: np.ndarray) -> Callable[[], Any]:
     from pyclustering.cluster.clarans import clarans
 
     def call() -> tuple[np.ndarray, np.ndarray]:
-        medoids = np.array(clarans(X.tolist(), k, 2, MOST).process().get_medoids())
+        seed(0)
+        medoids = np.array(clarans(X.tolist(), k, 2, PYCLUSTERING_NEIGHBORS).process().get_medoids())
         return medoids, cdist(X, X[medoids]).argmin(axis=1)
 
     return call
@@ -142,7 +146,9 @@ def jobs(device: str) -> Iterator[Job]:
         )
     )
     yield from growth(_prototypes(device, 100_000), _prototypes(device, 1_000_000))
-    peers = () if on_host else (Peer("pyclustering", partial(_pyclustering, 3), "pyclustering", 100),)
+    peers = (
+        () if on_host else (Peer("pyclustering", partial(_pyclustering, 3), "pyclustering", 100, sets_objective=False),)
+    )
     data = partial(_points, device, 300, 2, 3, "float64")
     yield _medoids("clarans/300x2-k3", data, partial(gpuclust.CLARANS, 3, **options), *peers)
     gower = partial(gpuclust.pairwise_distances, metric="gower", device=device)

@@ -34,7 +34,7 @@ class Criterion:
     variance: float
     """The data's typical variance. A cluster of too few rows is given it, so that only a far outlier stands alone."""
     grain: float = 0.0
-    """The variance at which a Gaussian is as dense as one value of rounded rows, which no cluster can be denser than."""
+    """The variance at which a Gaussian is as dense as one value of rounded rows. No cluster is denser."""
 
     def terms(self, sizes: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """Return each cluster's log-likelihood, less the cost of its weight, centre and variance."""

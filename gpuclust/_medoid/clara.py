@@ -27,7 +27,7 @@ def default_sample_size(k: int) -> int:
 def clara(
     space: Space, k: int, n_init: int, size: int, random: np.random.RandomState, progress: Progress
 ) -> np.ndarray:
-    """Search several samples, each with the best medoids so far, and judge by all rows (Kaufman and Rousseeuw, 1990)."""
+    """Search samples, each with the best medoids so far, and judge by all rows (Kaufman and Rousseeuw, 1990)."""
     backend, eligible = space.backend, eligible_rows(space, k)
     best, least = random.choice(eligible, k, replace=False), np.inf
     for _ in progress(range(n_init), "CLARA"):
