@@ -26,7 +26,7 @@ ACROSS, DOWN = 8, 16
 def import_cuda() -> ModuleType:
     """Import numba.cuda. numba-cuda 0.30 looks up `np.row_stack`, which NumPy 2.5 removed, when it first compiles."""
     if not hasattr(np, "row_stack"):
-        np.vstack = lambda arrays: np.vstack(arrays)  # type: ignore[assignment]
+        vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
     from numba import cuda
 
     return cuda
