@@ -40,6 +40,13 @@ class KChoice:
     scores : dict
         `scores[criterion][k]`, for each criterion that applies, and "inertia" where the estimator has one. A score
         that is undefined at some k is NaN. `pandas.DataFrame(scores)` makes a table of it.
+
+    Examples
+    --------
+    >>> from gpuclust import KMeans, choose_k
+    >>> choice = choose_k(KMeans(random_state=0), [[0], [1], [2], [20], [21], [22]], [2, 3])
+    >>> choice.best_k, choice.structure
+    (2, 'strong')
     """
 
     best_k: int

@@ -54,7 +54,7 @@ def _widths(rows: Input, clusters: Partition, definition: Definition, device: st
     is_stored, n = definition.metric.is_stored, len(clusters.rows)
     if is_stored:
         rows.require_dense("The silhouette of precomputed distances")
-    copy = 0 if is_stored else rows.stored * rows.matrix.dtype.itemsize * n // rows.shape[0]
+    copy = 0 if is_stored else rows.stored * (8 + rows.matrix.dtype.itemsize) * n // rows.shape[0]
     cost = Cost(8.0 * n * n * (1 if is_stored else rows.stored / rows.shape[0]), copy + 80 * n, "Set sample_size.")
     with compare(rows, rows, definition, device, cost) as (space, _):
         if is_stored and float(space.matrix.reshape(-1)[:: space.n + 1].max()) > 100 * np.finfo(space.dtype).eps:

@@ -18,6 +18,8 @@ from tests import datasets
 from tests.backend.cpu.test_memory import traced
 from tests.support import run_python
 
+pytestmark = pytest.mark.filterwarnings("ignore:XMeans reached")
+
 MODELS = [
     FuzzyCMeans(3, max_iter=2, random_state=0),
     GaussianMixture(3, tol=1.0, random_state=0),

@@ -157,3 +157,11 @@ def test_bad_input_is_named(rows, labels, options, error, message):
 
 def test_n_jobs_is_no_parameter_of_the_metric():
     assert silhouette_score([[0], [2], [10]], [0, 0, 1], n_jobs=-1) == pytest.approx((0.8 + 0.75) / 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", datasets.KINDS)
+def test_many_columns_keep_the_definitions_digits(kind, dtype):
+    X, labels = datasets.awkward(kind, 300, 70, dtype), np.arange(300) % 4
+    expected = silhouettes(reference.distances(X, X), labels)
+    assert_allclose(silhouette_samples(X, labels, device="cpu"), expected, atol=max(1e-12, np.finfo(dtype).eps))

@@ -144,7 +144,6 @@ class DenseTiles(Tiles):
         rules, p = space.metric.rules, space.metric.p
         self._p = p if rules is None else (frozen(rules), p)
         self._lanes = (REGISTER_BYTES if is_narrow else PANEL_BYTES if rules is None else PANEL_BYTES // 2) // 8
-        self._kernel = _fill_kernel(space.metric.formula, self._lanes)
         self._span = self._lanes * max(1, min(PACKED_VALUES // space.d, other.n + self._lanes) // self._lanes)
         self._panels = aligned_empty(self._span * (space.d + 1), np.float64)
         self._panels.fill(0)
@@ -155,11 +154,16 @@ class DenseTiles(Tiles):
         return 1.5 + per_column * space.d
 
     def fill(self, rows: np.ndarray, columns: range, out: np.ndarray, offset: int = 0) -> None:
-        x, y = self.space, self.other
+        self._fill_by(self.space.metric.formula, self.space, self.other, rows, columns, out, offset)
+
+    def _fill_by(
+        self, formula: str, x: Any, y: Any, rows: np.ndarray, columns: range, out: np.ndarray, offset: int
+    ) -> None:
+        kernel = _fill_kernel(formula, self._lanes)
         for start in range(columns.start, columns.stop, self._span):
             span, at = (start, min(start + self._span, columns.stop)), offset + start - columns.start
             args = x.matrix, x.sizes, rows, y.matrix, y.sizes, span, self._p
-            self._kernel(*args, self._panels, out, at)
+            kernel(*args, self._panels, out, at)
 
 
 class ScreenedTiles(DenseTiles):

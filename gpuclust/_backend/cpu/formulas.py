@@ -55,6 +55,11 @@ def add_product(running: Any, a: Any, b: Any, p: float) -> Any:
 
 
 @inlined
+def add_fused_product(running: Any, a: Any, b: Any, p: float) -> Any:
+    return fma(a, b, running)
+
+
+@inlined
 def count_mismatch(running: Any, a: Any, b: Any, p: float) -> Any:
     return where(a != b, running + 1.0, running)
 
@@ -72,6 +77,14 @@ def as_is(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
 @inlined
 def square_root(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
     return sqrt(running)
+
+
+@inlined
+def expanded_root(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> Any:
+    """The sizes are squared lengths. NaN marks a pair whose subtraction loses more than 8 bits."""
+    lengths = size_b + size_a
+    square = lengths - running * 2.0
+    return where(square * 256.0 > lengths, sqrt(square), np.nan)
 
 
 @inlined
@@ -99,6 +112,7 @@ def share_of_union(running: Any, size_a: Any, size_b: Any, d: int, p: float) -> 
 
 FORMULAS = {
     "euclidean": Formula(add_square, square_root),
+    "expanded": Formula(add_fused_product, expanded_root),
     "sqeuclidean": Formula(add_square, as_is),
     "manhattan": Formula(add_gap, as_is),
     "chebyshev": Formula(keep_widest_gap, as_is),

@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust._backend.cpu import heaps, pool, rows, soft
 from gpuclust._backend.cpu.dense_assign import DenseAssigner
 from gpuclust._backend.cpu.dense_tiles import DenseTiles, ScreenedTiles, SphereTiles
+from gpuclust._backend.cpu.expanded_tiles import FEWEST_COLUMNS, Centred, ExpandedTiles
 from gpuclust._backend.cpu.group_distances import group_distances
 from gpuclust._backend.cpu.jit import frozen
 from gpuclust._backend.cpu.memory import NOTHING
@@ -146,7 +147,14 @@ class CpuSpace(Space):
         return self.pairwise(self.subset(row), np.dtype(np.float64))[:, 0]
 
     def group_distances(self, other: Space, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-        return group_distances(self._source(other, screened=False), groups)
+        assert isinstance(other, CpuSpace)
+        source = self._source(other, screened=False)
+        if self.metric.formula == "euclidean" and not self.is_sparse and self.d >= FEWEST_COLUMNS:
+            centre = np.median(other.matrix[:: max(1, other.n // 64)], axis=0)
+            columns = Centred.of(other.matrix, centre)
+            rows = columns if other is self else Centred.of(self.matrix, centre)
+            source = source._replace(new_tiles=lambda: ExpandedTiles(self, other, rows, columns))
+        return group_distances(source, groups)
 
     def soft_step(self, components: Components, weights: np.ndarray | None, given: np.ndarray | None = None) -> Moments:
         return soft.soft_step(self, components, weights, given)
