@@ -229,6 +229,10 @@ class Space(ABC):
         distance and `floors[i]`, and becomes its predecessor. `advance` is told of progress, in rows.
         """
 
+    def matrix_for_sums(self) -> Array:
+        """Return the float64 distances among the rows, a few bits from the reference if that is quicker."""
+        return self.pairwise(self, np.dtype(np.float64))
+
     def distances_to(self, rows: Array) -> Array:
         """Return the float64 distances from every row to some of them, as (row, one of those)."""
         if self.metric.is_stored:

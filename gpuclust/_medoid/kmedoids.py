@@ -102,7 +102,9 @@ class KMedoids(MedoidClusterer):
             elif (start := check_option(self.init, "init", ("auto", *STARTS))) == "auto":
                 start = "build" if method == "pam" else "k-medoids++"
             with self._training_space(rows, medoid_cost(rows, k, 3 * n)) as space:
-                eligible, source = eligible_rows(space, k), with_matrix(space, read_often=method == "pam")
+                # Re-centring reads only the distances within clusters.
+                source = space if method == "alternate" else with_matrix(space, read_often=method == "pam")
+                eligible = eligible_rows(space, k)
                 medoids = Medoids(
                     source, STARTS[start](source, eligible, k, random, progress) if given is None else given
                 )

@@ -43,7 +43,7 @@ def with_matrix(space: Space, read_often: bool) -> Space:
     is_wanted = n_bytes <= (LARGEST_MATRIX if read_often or is_dear else SMALL_MATRIX)
     if space.metric.is_stored or not is_wanted or 2 * n_bytes > limit or not space.backend.has_room(2 * n_bytes):
         return space
-    return space.backend.space(space.pairwise(space, np.dtype(np.float64)), Metric("precomputed"))
+    return space.backend.space(space.matrix_for_sums(), Metric("precomputed"))
 
 
 def band_width(space: Space) -> int:
@@ -105,10 +105,11 @@ class Medoids:
 
     def _two_nearest(self, space: Space, rows: Array | None = None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         xp, medoids, k = space.backend.xp, space.backend.to_device(self.rows), min(2, len(self.rows))
-        if space.metric.is_stored:  # Taking the columns first copies k values of a row, and not n.
-            space = space.alike(space.distances_to(medoids))
-        centres = space if space.metric.is_stored else space.subset(medoids)
-        distances, labels = (space if rows is None else space.subset(rows)).nearest(centres, k)
+        if space.metric.is_stored:  # Only k values of a row are copied, and not n.
+            own = centres = space.alike(space.matrix[(xp.arange(space.n) if rows is None else rows)[:, None], medoids])
+        else:
+            own, centres = space if rows is None else space.subset(rows), space.subset(medoids)
+        distances, labels = own.nearest(centres, k)
         second = distances[:, 1].copy() if k == 2 else xp.full(len(distances), np.inf)
         return (distances[:, 0].copy(), second), (labels[:, 0].astype(np.int32), labels[:, -1].astype(np.int32))
 

@@ -132,3 +132,10 @@ def test_the_median_run_is_no_worse_than_the_worst_of_r_or_elki(device, name, mo
 @pytest.mark.targets("cpu", "cuda")
 def test_claras_default_sample_costs_within_3_percent_of_pam(device):
     assert medians(CLARA(8, device=device))[0] <= 1.03 * cases.load("medoid", "clara_floor").pam_cost
+
+
+@pytest.mark.parametrize("kind", ["offset", "duplicates", "grid", "far_groups"])
+def test_wide_rows_give_the_medoids_of_their_exact_matrix(kind):
+    X = datasets.awkward(kind, 150, 70, np.float64)
+    found = KMedoids(4, method="pam").fit(X).medoid_indices_
+    assert_array_equal(found, KMedoids(4, method="pam", metric="precomputed").fit(cdist(X, X)).medoid_indices_)

@@ -147,6 +147,14 @@ class CpuSpace(Space):
         return self.pairwise(self.subset(row), np.dtype(np.float64))[:, 0]
 
     def group_distances(self, other: Space, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+        return group_distances(self._source_for_sums(other), groups)
+
+    def matrix_for_sums(self) -> np.ndarray:
+        out = np.empty((self.n, self.n))
+        self._source_for_sums(self).fill(out)
+        return out
+
+    def _source_for_sums(self, other: Space) -> Source:
         assert isinstance(other, CpuSpace)
         source = self._source(other, screened=False)
         if self.metric.formula == "euclidean" and not self.is_sparse and self.d >= FEWEST_COLUMNS:
@@ -154,7 +162,7 @@ class CpuSpace(Space):
             columns = Centred.of(other.matrix, centre)
             rows = columns if other is self else Centred.of(self.matrix, centre)
             source = source._replace(new_tiles=lambda: ExpandedTiles(self, other, rows, columns))
-        return group_distances(source, groups)
+        return source
 
     def soft_step(self, components: Components, weights: np.ndarray | None, given: np.ndarray | None = None) -> Moments:
         return soft.soft_step(self, components, weights, given)
