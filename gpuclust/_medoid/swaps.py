@@ -106,10 +106,12 @@ class Medoids:
     def _two_nearest(self, space: Space, rows: Array | None = None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         xp, medoids, k = space.backend.xp, space.backend.to_device(self.rows), min(2, len(self.rows))
         if space.metric.is_stored:  # Only k values of a row are copied, and not n.
-            own = centres = space.alike(space.matrix[(xp.arange(space.n) if rows is None else rows)[:, None], medoids])
-        else:
-            own, centres = space if rows is None else space.subset(rows), space.subset(medoids)
-        distances, labels = own.nearest(centres, k)
+            table = space.matrix[(xp.arange(space.n) if rows is None else rows)[:, None], medoids].astype(np.float64)
+            each, nearest = xp.arange(len(table)), table.argmin(axis=1).astype(np.int32)
+            first, table[each, nearest] = table[each, nearest], np.inf
+            following = table.argmin(axis=1).astype(np.int32)
+            return (first, table[each, following]), (nearest, following)
+        distances, labels = (space if rows is None else space.subset(rows)).nearest(space.subset(medoids), k)
         second = distances[:, 1].copy() if k == 2 else xp.full(len(distances), np.inf)
         return (distances[:, 0].copy(), second), (labels[:, 0].astype(np.int32), labels[:, -1].astype(np.int32))
 

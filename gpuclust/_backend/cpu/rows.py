@@ -113,3 +113,11 @@ def leaf_ranges(values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None
             low, high = value if value < low else low, value if value > high else high
         write(lows, leaf, low)
         write(highs, leaf, high)
+
+
+@Kernel
+def take_columns(matrix: np.ndarray, columns: np.ndarray, start: int, stop: int, out: np.ndarray) -> None:
+    """Copy some columns of a matrix's rows."""
+    for i in range(start, stop):
+        for j in range(len(columns)):
+            write(out, i * len(columns) + j, np.float64(read(matrix, i * matrix.shape[1] + read(columns, j))))

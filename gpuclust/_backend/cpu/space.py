@@ -149,6 +149,14 @@ class CpuSpace(Space):
     def group_distances(self, other: Space, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
         return group_distances(self._source_for_sums(other), groups)
 
+    def distances_to(self, chosen: np.ndarray) -> np.ndarray:
+        if not self.metric.is_stored:
+            return super().distances_to(chosen)
+        out, columns = np.empty((self.n, len(chosen))), chosen.astype(np.int64)
+        chunks = pool.split(self.n, 100 + 8 * len(columns))
+        pool.run(chunks, lambda start, stop, _: rows.take_columns(self.matrix, columns, start, stop, out))
+        return out
+
     def matrix_for_sums(self) -> np.ndarray:
         out = np.empty((self.n, self.n))
         self._source_for_sums(self).fill(out)

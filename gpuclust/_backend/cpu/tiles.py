@@ -141,6 +141,9 @@ class Source(NamedTuple):
     def _blocks(self, most_rows: int) -> list[range]:
         least = min(BLOCK_ROWS, -(-self.n // pool.thread_count())) if self.n * self.m > TILE_PAIRS else BLOCK_ROWS
         size = min(most_rows, max(least, int(pool.CHUNK_CYCLES / (self.m * self.cycles + 20))))
+        if size < self.n:  # As many blocks for every thread, or the last would work alone.
+            rounds = -(-self.n // (size * pool.thread_count()))
+            size = -(-self.n // (rounds * pool.thread_count()))
         return [range(start, min(start + size, self.n)) for start in range(0, self.n, size)]
 
     def fill(self, out: np.ndarray) -> None:
