@@ -81,7 +81,8 @@ def terminal_lines(row: Row) -> str:
 def tally(rows: Iterable[Row]) -> str:
     """Count the targets met and the losses."""
     rows = list(rows)
-    targets = " ".join(cells[4] for row in rows for cells in _cells(row))
+    verdicts = [cells[4] for row in rows for cells in _cells(row)]
+    targets = " ".join([*verdicts, growth({row["name"]: row for row in rows})])
     met, missed, unknown = (targets.count(word) for word in (" met", "missed", "not measured"))
     losses = sum(any(ratio(row, peer) < 1 for peer in timed_peers(row)) for row in rows)
     failed = sum("error" in row["ours"] for row in rows)
