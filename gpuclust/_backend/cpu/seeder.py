@@ -9,13 +9,12 @@ import numpy as np
 from gpuclust._backend.cpu import pool
 from gpuclust._backend.cpu.formulas import optional, squared_gap
 from gpuclust._backend.cpu.jit import Kernel
-from gpuclust._backend.cpu.memory import NOTHING, load, prefetch_row, read, store, write
+from gpuclust._backend.cpu.memory import NOTHING, aligned_empty, load, prefetch_row, read, store, write
 from gpuclust._backend.cpu.screen import (
     FLOOR,
     LANES,
     fill_panel,
     four_scores,
-    new_panel,
     panel_header,
     screen_cycles,
 )
@@ -42,7 +41,14 @@ class DenseSeeder(Seeder):
         self._masses = np.empty(groups)
         self._flags = np.full((trials, groups), -1, np.int64)
         self._chunks = pool.split(groups, LANES * (4 + space.d / 4 + trials * screen_cycles(space.d)))
-        self._scratch = pool.Stock(lambda: (new_panel(space.d), np.empty(LANES, np.int32)))
+        # Every step reads every row, so they are transposed once.
+        records = space.records
+        self._panels = panels = aligned_empty(groups * LANES * records.shape[1], np.int32).reshape(groups, -1)
+        pool.run(
+            self._chunks,
+            lambda start, stop, numbers: _transpose(records, start, stop, numbers, panels),
+            lambda: np.empty(LANES, np.int32),
+        )
         self._commit(first, 0)
 
     def add_seed(self, step: int) -> None:
@@ -63,15 +69,15 @@ class DenseSeeder(Seeder):
         )
         chosen = records[candidates]
 
-        def gains(start: int, stop: int, own: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        def gains(start: int, stop: int, _: object) -> np.ndarray:
             out = np.zeros(len(candidates))
             _gains(
-                space.matrix, space.scales, records, space.frame.scale, space.frame.floor, self._weights,
-                self._closest, candidates, chosen, start, stop, *own, self._flags, out,
+                space.matrix, space.scales, self._panels, space.frame.scale, space.frame.floor, self._weights,
+                self._closest, candidates, chosen, start, stop, self._flags, out,
             )  # fmt: skip
             return out
 
-        gain = sum(pool.run(self._chunks, gains, self._scratch.lend()), np.zeros(len(candidates)))
+        gain = sum(pool.run(self._chunks, gains), np.zeros(len(candidates)))
         best = int((gain >= gain.max() - GAIN_TIE * potential).argmax())
         self.seeds[step] = candidates[best]
         self._commit(int(candidates[best]), best, 1 / step)
@@ -107,10 +113,17 @@ def _draw(closest: np.ndarray, weights: np.ndarray, groups: np.ndarray, targets:
 
 
 @Kernel
+def _transpose(records: np.ndarray, start: int, stop: int, numbers: np.ndarray, panels: np.ndarray) -> None:
+    for group in range(start, stop):
+        store(numbers, 0, minimum(lane_numbers(LANES) + group * LANES, len(records) - 1))
+        fill_panel(panels[group], records, numbers, 0)
+
+
+@Kernel
 def _gains(
     X: np.ndarray,
     scales: np.ndarray,
-    records: np.ndarray,
+    panels: np.ndarray,
     scale: float,
     floor: float,
     weights: np.ndarray,
@@ -119,8 +132,6 @@ def _gains(
     chosen: np.ndarray,
     start: int,
     stop: int,
-    panel: np.ndarray,
-    numbers: np.ndarray,
     flags: np.ndarray,
     gains: np.ndarray,
 ) -> None:
@@ -132,10 +143,9 @@ def _gains(
     for group in range(start, stop + 1):
         first, wanted = group * LANES, 0
         if group < stop:
-            store(numbers, 0, minimum(lane_numbers(LANES) + first, n - 1))
-            fill_panel(panel, records, numbers, 0)
+            panel = panels[group]
             for r in range(first + LANES, first + 2 * LANES if d > 8 else 0):
-                prefetch_row(records, r, records.shape[1])
+                prefetch_row(panels, r, chosen.shape[1])
             limit = convert(load(closest, first, LANES) * (scale * scale) + floor * floor, np.float32)
             for t in range(0, trials, 4):
                 s0, s1, s2, s3 = four_scores(panel, chosen, d, t, trials)
