@@ -72,7 +72,7 @@ def read_table(X: Any, name: str) -> Table:
 def _as_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         if X.dtype.kind in "mM":  # As objects, nanoseconds would turn into plain integers.
-            return X.filled(np.array("NaT", X.dtype)[()])
+            return np.where(np.ma.getmaskarray(X), np.array("NaT", X.dtype), X.data)
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
     array = to_numpy(X) if not isinstance(X, list | tuple) else np.array(X, dtype=object)
     return np.array(array.tolist(), dtype=object) if array.dtype.names else array
