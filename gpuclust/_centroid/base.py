@@ -20,7 +20,7 @@ from gpuclust._centroid.points import Points, centre_cost
 from gpuclust._centroid.seeding import SEEDINGS
 from gpuclust._core.base import Clusterer
 from gpuclust._core.checks import check_integer, check_option
-from gpuclust._core.inputs import Input, read_rows, read_weights
+from gpuclust._core.inputs import Input, read_rows, read_weights, weighted_total
 from gpuclust._core.job import Cost, run_job
 from gpuclust._core.progress import Progress
 
@@ -139,7 +139,7 @@ class CentreTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Centr
         with self._beside_centres(self._read_new_rows(X)) as (space, centres):
             weights = read_weights(sample_weight, space.backend, space.n)
             distances = space.squared_distances(centres, space.assigner(len(centres)).assign(centres))
-            return -float((distances if weights is None else distances * weights.matrix).sum())
+            return -weighted_total(distances, weights)
 
     @property
     def _n_features_out(self) -> int:

@@ -15,11 +15,11 @@ from gpuclust._core.progress import Progress
 from gpuclust._medoid.base import ExemplarClusterer, nearest_centres
 
 
-def farthest_first(space: Space, k: int, first: int, progress: Progress) -> Array:
+def farthest_first(space: Space, k: int, first: int, blank: Array, progress: Progress) -> Array:
     """Choose rows one by one, each the first of those farthest from all chosen so far (Gonzalez, 1985)."""
     xp = space.backend.xp
     rows, closest = xp.full(k, first, dtype=np.int64), xp.full(space.n, np.inf)
-    closest[_blank_rows(space)] = 0
+    closest[blank] = 0
     for step in progress(range(1, k), "farthest-first"):
         last = rows[step - 1 : step]
         xp.minimum(closest, _distances_to(space, last), out=closest)
@@ -116,10 +116,10 @@ class FarthestFirst(ExemplarClusterer):
                 raise ValueError(f"first={first} is no row number: X has {n} rows.")
             cost = Cost(40.0 * rows.stored * k, 48 * n + 16 * k * rows.shape[1], "Use fewer rows or clusters.")
             with self._training_space(rows, cost) as space:
-                blank = space.backend.to_host(_blank_rows(space))
-                if self.first is None and first in blank and len(blank) < n:
-                    first = int(random.choice(np.setdiff1d(np.arange(n), blank)))
-                chosen = farthest_first(space, k, first, self._progress())
+                blank = _blank_rows(space)
+                if self.first is None and len(blank) < n and first in (unfit := space.backend.to_host(blank)):
+                    first = int(random.choice(np.setdiff1d(np.arange(n), unfit)))
+                chosen = farthest_first(space, k, first, blank, self._progress())
                 self.radius_ = float(self._publish(rows, space, chosen).max())
                 self.center_indices_ = self._centre_rows
         return self

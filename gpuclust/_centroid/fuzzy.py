@@ -17,7 +17,7 @@ from gpuclust._centroid.base import TYPICAL_PASSES, SeededClusterer, warn_if_few
 from gpuclust._centroid.points import Points, centre_cost, check_cluster_count
 from gpuclust._core.checks import check_integer, check_random, check_real
 from gpuclust._core.driver import best_of, converge
-from gpuclust._core.inputs import Input, read_weights
+from gpuclust._core.inputs import Input, read_weights, weighted_total
 from gpuclust._core.job import Cost
 from gpuclust._core.progress import Progress
 
@@ -151,8 +151,7 @@ class FuzzyCMeans(SeededClusterer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the objective of `X` under the fitted centres."""
         with self._shared_out(X, with_shares=False) as (rows, backend, soft):
-            weights = read_weights(sample_weight, backend, rows.shape[0])
-            return -float((soft.scores if weights is None else soft.scores * weights.matrix).sum())
+            return -weighted_total(soft.scores, read_weights(sample_weight, backend, rows.shape[0]))
 
     @contextmanager
     def _shared_out(self, X: Any, with_shares: bool) -> Iterator[tuple[Input, Backend, SoftLabels]]:

@@ -19,7 +19,7 @@ from gpuclust._centroid.seeding import greedy_rows
 from gpuclust._core.base import Clusterer
 from gpuclust._core.checks import check_integer, check_option, check_random, check_real, check_row_numbers
 from gpuclust._core.driver import best_of, converge
-from gpuclust._core.inputs import Input, Placed, read_weights
+from gpuclust._core.inputs import Input, Placed, read_weights, weighted_total
 from gpuclust._core.job import run_job
 from gpuclust._core.progress import Progress
 from gpuclust._tables.scaling import TableScaling, learn_mixed
@@ -197,8 +197,7 @@ class KPrototypes(Clusterer):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X` under the fitted prototypes."""
         with self._measured(X) as (_, backend, distances, _):
-            weights, squares = read_weights(sample_weight, backend, len(distances)), distances * distances
-            return -float((squares if weights is None else squares * weights.matrix).sum())
+            return -weighted_total(distances * distances, read_weights(sample_weight, backend, len(distances)))
 
     @contextmanager
     def _measured(self, X: Any) -> Iterator[tuple[Input, Backend, Array, Array]]:

@@ -222,3 +222,8 @@ def _read_host_weights(weights: Any) -> np.ndarray:
         return values if values.dtype.kind in "cmM" else np.ma.filled(values.astype(np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold one number for each row: {error}") from None
+
+
+def weighted_total(values: Array, weights: Placed | None) -> float:
+    """Sum one value a row, under what `read_weights` gave."""
+    return float((values if weights is None else values * weights.matrix).sum())
